@@ -1,0 +1,3 @@
+from blindspot_pp.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""Gathers the commands, and turns failures into one message and an exit status."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import platformdirs
+import typer
+
+from blindspot_pp.cli import commands
+
+BAD_INPUT = 2
+FAILED = 1
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run the command line. Always ends by raising `SystemExit`."""
+    _keep_compiled_kernels()
+    with warnings.catch_warnings():
+        warnings.showwarning = _print_warning
+        warnings.filterwarnings("default", category=UserWarning)
+        try:
+            _app()(args, prog_name="blindspot-pp")
+        except (ValueError, TypeError, FileNotFoundError, IsADirectoryError) as error:
+            _fail(error, BAD_INPUT)
+        except (OSError, MemoryError) as error:
+            _fail(error, FAILED)
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_overview)
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
+        app.command(module.name)(command)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("blindspot-pp"))
+        raise typer.Exit
+
+
+def _overview(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Turn noisy labels into answers people can trust, and find where an agent is blind."""
+
+
+def _keep_compiled_kernels() -> None:
+    """Compiling costs more than a small fit, so commands share JAX's cache on disk."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("blindspot-pp"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
+
+
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def _fail(error: BaseException, status: int) -> None:
+    print(f"error: {str(error) or type(error).__name__}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,31 @@
+"""Warnings about doubtful results, and the wording that messages share."""
+
+import inspect
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class BlindspotWarning(UserWarning):
+    """A result was produced, but there is a reason to doubt it."""
+
+
+def warn(message: str) -> None:
+    """Raise a `BlindspotWarning` that points at the caller's line, not at ours."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, BlindspotWarning, stacklevel=level)
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """The first few values as a user would type them, for a message."""
+    first = list(islice(values, most + 1))
+    texts = [repr(v.item() if isinstance(v, np.generic) else v) for v in first[:most]]
+    shown = [text if len(text) <= 60 else text[:57] + "..." for text in texts]
+    return ", ".join(shown + ["..."] * (len(first) > most))
