@@ -1,0 +1,153 @@
+"""A finite Markov decision process held as arrays."""
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+END = -1
+"""The successor of a step that ends the episode. Nothing is earned after it."""
+
+
+class Domain:
+    """A finite task. States, actions, real states and observations are numbered from 0.
+
+    The game moves between *states*. An expert sees the *real state* of each, and the agent sees
+    only the *observation* of that real state. Both maps default to the identity.
+
+    Args:
+        successor: (state, action) next state or `END`, or (state, action, outcome) if random.
+        reward: (state, action) expected reward of the step.
+        start: (state,) chance that an episode starts there.
+        probability: (state, action, outcome) chance of each successor. Default: equal chances.
+        legal: (state, action) mask of the actions allowed. Default: all.
+        real_state: (state,) the real state of each state.
+        observation: (real state,) the observation of each real state.
+        features: (observation, feature) what the agent measures. Default: the observation's number.
+        discount: Discount of the Q values. Returns are reported undiscounted.
+        max_steps: Episodes are cut off after this many steps. Q values ignore the cut.
+    """
+
+    def __init__(
+        self,
+        successor: ArrayLike,
+        reward: ArrayLike,
+        start: ArrayLike,
+        *,
+        probability: ArrayLike | None = None,
+        legal: ArrayLike | None = None,
+        real_state: ArrayLike | None = None,
+        observation: ArrayLike | None = None,
+        features: ArrayLike | None = None,
+        discount: float = 0.9,
+        max_steps: int = 1000,
+    ) -> None:
+        if np.ndim(successor) not in (2, 3) or np.size(successor) == 0:
+            raise ValueError(
+                f"successor has shape {np.shape(successor)}; "
+                "give (state, action) or (state, action, outcome)"
+            )
+        if not 0 <= discount <= 1:
+            raise ValueError(f"discount is {discount}; give a number from 0 to 1")
+        if max_steps < 1:
+            raise ValueError(f"max_steps is {max_steps}; give 1 or more")
+        self.discount, self.max_steps = float(discount), int(max_steps)
+
+        moves = np.atleast_3d(np.asarray(successor))
+        self.n_states, self.n_actions, n_outcomes = moves.shape
+        pairs = moves.shape[:2]
+        self.successor = indices("successor", moves, moves.shape, END, self.n_states)
+        self.reward = numbers("reward", reward, pairs)
+        self.start = chances("start", start, (self.n_states,))
+        self.legal = np.broadcast_to(True, pairs)
+        if legal is not None:
+            self.legal = numbers("legal", legal, pairs, bool)
+            if (stuck := ~self.legal.any(axis=1)).any():
+                raise ValueError(f"state {stuck.argmax()} has no legal action; allow at least one")
+        self.probability = np.broadcast_to(1 / n_outcomes, moves.shape)
+        if probability is not None:
+            self.probability = chances("probability", probability, moves.shape, self.legal)
+
+        real_state = np.arange(self.n_states) if real_state is None else real_state
+        known = None if observation is None else np.size(observation)
+        self.real_state = indices("real_state", real_state, (self.n_states,), 0, known)
+        self.n_real_states = known or int(self.real_state.max()) + 1
+
+        observation = np.arange(self.n_real_states) if observation is None else observation
+        known = None if features is None else len(np.atleast_1d(features))
+        self.observation = indices("observation", observation, (self.n_real_states,), 0, known)
+        self.n_observations = known or int(self.observation.max()) + 1
+
+        columns = np.arange(self.n_observations) if features is None else np.asarray(features)
+        columns = columns.reshape(self.n_observations, -1)
+        self.features = numbers("features", columns, columns.shape)
+
+    @classmethod
+    def from_transitions(
+        cls, transitions: ArrayLike, reward: ArrayLike, start: ArrayLike, **options: object
+    ) -> "Domain":
+        """Build from P(next state) of shape (state, action, state).
+
+        What a row lacks of 1 is the chance that the episode ends. `options` are those of `Domain`.
+        """
+        dense = np.asarray(transitions, float)
+        if dense.ndim != 3 or dense.shape[0] != dense.shape[2]:
+            raise ValueError(f"transitions has shape {dense.shape}; give (state, action, state)")
+        ending = 1 - dense.sum(axis=2, keepdims=True)
+        dense = np.concatenate([dense, np.where(ending > 1e-9, ending, 0)], axis=2)
+        kept = np.argsort(dense == 0, axis=2, kind="stable")[..., : (dense != 0).sum(axis=2).max()]
+        successor = np.where(kept == len(dense), END, kept)
+        probability = np.take_along_axis(dense, kept, axis=2)
+        return cls(successor, reward, start, probability=probability, **options)  # type: ignore[arg-type]
+
+    def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw the next state, or `END`, for each state and action."""
+        if self.successor.shape[2] == 1:
+            return self.successor[states, actions, 0]
+        cumulative = self.probability[states, actions].cumsum(axis=-1)
+        draw = rng.random((*np.shape(states), 1)) * cumulative[..., -1:]
+        return self.successor[states, actions, (cumulative <= draw).sum(axis=-1)]
+
+    def __repr__(self) -> str:
+        return (
+            f"Domain({self.n_states:,} states, {self.n_real_states:,} real states, "
+            f"{self.n_observations:,} observations, {self.n_actions} actions)"
+        )
+
+
+def numbers(
+    name: str, values: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike = float
+) -> np.ndarray:
+    """A read-only copy of `values`, checked to be finite and of this shape."""
+    array = np.array(values, dtype)
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}; give shape {shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds {array[~np.isfinite(array)][0]}; give finite numbers")
+    array.flags.writeable = False
+    return array
+
+
+def indices(
+    name: str, values: ArrayLike, shape: tuple[int, ...], first: int, stop: int | None
+) -> np.ndarray:
+    """Like `numbers`, for whole numbers from `first` up to but not including `stop`."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"{name} holds {array.dtype} values; give whole numbers")
+    last = (stop or np.iinfo(np.int32).max) - 1
+    for value in (array.min(initial=first), array.max(initial=first)):
+        if not first <= value <= last:
+            raise ValueError(f"{name} holds {value}; give numbers from {first} to {last}")
+    return numbers(name, array, shape, np.int32)
+
+
+def chances(
+    name: str, values: ArrayLike, shape: tuple[int, ...], used: ArrayLike = True
+) -> np.ndarray:
+    """Like `numbers`, for distributions along the last axis. Only `used` rows must sum to 1."""
+    array = numbers(name, values, shape)
+    if array.min() < 0:
+        raise ValueError(f"{name} holds {array.min()}; a chance cannot be negative")
+    totals = np.atleast_1d(np.where(used, array.sum(axis=-1), 1))
+    if (wrong := abs(totals - 1) > 1e-6).any():
+        raise ValueError(f"the chances in {name} sum to {totals[wrong][0]:g}; make them sum to 1")
+    return array
