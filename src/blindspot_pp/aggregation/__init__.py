@@ -1,0 +1,5 @@
+"""From labels to answers: the kernel, the methods built on it, and their result."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

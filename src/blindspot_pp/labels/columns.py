@@ -1,0 +1,114 @@
+"""Finds a table's item, annotator and label columns, in any data frame library."""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from blindspot_pp.notices import listing
+
+# Per role: names that settle it, then names that count only when none of those is present.
+USUAL_NAMES = {
+    "item": (
+        ("item", "task"),
+        ("id", "example", "sample", "instance", "unit", "subject", "object", "observation",
+         "document", "doc", "image", "question"),
+    ),
+    "annotator": (
+        ("annotator", "worker", "rater", "performer", "judge", "labeler", "labeller", "coder"),
+        ("user", "source", "model", "reviewer", "observer", "grader", "teacher"),
+    ),
+    "label": (
+        ("label", "rating", "answer"),
+        ("response", "verdict", "vote", "class", "category", "annotation", "choice"),
+    ),
+}  # fmt: skip
+
+
+def plain_name(column: Hashable) -> str:
+    """A column name without case, spacing or a trailing "id": `Worker_ID` is `worker`."""
+    name = re.sub(r"[\W_]+", "", str(column).casefold())
+    return name.removesuffix("id") or name
+
+
+def usual_column(columns: Sequence[Hashable], role: str) -> Hashable | None:
+    """The one column with a usual name for `role`, or None if there is none."""
+    for names in USUAL_NAMES[role]:
+        found = [column for column in columns if plain_name(column) in names]
+        if len(found) > 1:
+            raise ValueError(
+                f"the columns {listing(found)} could each be the {role}; "
+                f"choose one with Labels.from_long(table, {role}=...) or --{role}"
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def long_columns(
+    columns: Sequence[Hashable],
+    item: Hashable | None = None,
+    annotator: Hashable | None = None,
+    label: Hashable | None = None,
+    pooled: bool = False,
+) -> tuple[Hashable, Hashable | None, Hashable]:
+    """The item, annotator and label columns. The annotator is None for pooled labels."""
+    chosen = {"item": item, "label": label, "annotator": None if pooled else annotator}
+    named = [require_column(columns, name) for name in chosen.values() if name is not None]
+    if len(set(named)) < len(named):
+        raise ValueError(f"item, annotator and label need different columns; got {listing(named)}")
+    for role in ("item", "label", "annotator"):
+        unused = [column for column in columns if column not in chosen.values()]
+        if chosen[role] is not None or (role == "annotator" and (pooled or not unused)):
+            continue
+        chosen[role] = usual_column(unused, role)
+        if chosen[role] is None:
+            other_way = (
+                "To treat all labels as one source, pass pooled=True"
+                if role == "annotator"
+                else "For one column per annotator, use Labels.from_wide(table)"
+            )
+            raise ValueError(
+                f"no {role} column among {listing(columns, 20)}; name it with "
+                f"Labels.from_long(table, {role}=...) or --{role}. {other_way}"
+            )
+    return chosen["item"], chosen["annotator"], chosen["label"]
+
+
+def require_column(columns: Sequence[Hashable], name: Hashable) -> Hashable:
+    """`name`, once it is known to be exactly one of `columns`."""
+    occurrences = list(columns).count(name)
+    if occurrences != 1:
+        problem = "more than one column" if occurrences else "no column"
+        raise ValueError(f"{problem} is called {name!r}; the columns are {listing(columns, 20)}")
+    return name
+
+
+def column_names(table: Any) -> list[Hashable]:
+    """The column names of a pandas, Polars or Arrow table."""
+    return list(table.columns if isinstance(table, pd.DataFrame) else _any_frame(table).columns)
+
+
+def to_pandas(table: Any, columns: Sequence[Hashable] | None = None) -> pd.DataFrame:
+    """The table, or just `columns` of it, as a pandas frame."""
+    if isinstance(table, pd.DataFrame):
+        return table if columns is None else table[list(columns)]
+    frame = _any_frame(table)
+    if columns is not None:
+        frame = frame.select(list(columns))
+    return frame.to_arrow().to_pandas(split_blocks=True)
+
+
+def _any_frame(table: Any) -> Any:
+    import narwhals
+
+    frame = narwhals.from_native(table, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        return frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        raise TypeError(
+            f"cannot read labels from a {type(table).__name__}; give a pandas, Polars or Arrow "
+            "table, a mapping from item to labels, a list of lists or a 2-D array"
+        )
+    return frame
