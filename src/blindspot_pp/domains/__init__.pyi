@@ -1,5 +1,11 @@
+from .cup_pushing import cup_pushing_task as cup_pushing_task
+from .cup_sorting import cup_sorting_task as cup_sorting_task
 from .mdp import END as END
 from .mdp import Domain as Domain
+from .q_learning import EpsilonGreedy as EpsilonGreedy
+from .q_learning import learn_q as learn_q
 from .solving import action_gaps as action_gaps
 from .solving import greedy as greedy
 from .solving import solve as solve
+from .teaching_task import TeachingTask as TeachingTask
+from .two_bin import two_bin_task as two_bin_task
