@@ -98,19 +98,25 @@ class Domain:
         probability = np.take_along_axis(dense, kept, axis=2)
         return cls(successor, reward, start, probability=probability, **options)  # type: ignore[arg-type]
 
-    def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def step(
+        self, states: np.ndarray | int, actions: np.ndarray | int, rng: np.random.Generator
+    ) -> np.ndarray:
         """Draw the next state, or `END`, for each state and action."""
         if self.successor.shape[2] == 1:
             return self.successor[states, actions, 0]
-        cumulative = self.probability[states, actions].cumsum(axis=-1)
-        draw = rng.random((*np.shape(states), 1)) * cumulative[..., -1:]
-        return self.successor[states, actions, (cumulative <= draw).sum(axis=-1)]
+        return self.successor[states, actions, draw(self.probability[states, actions], rng)]
 
     def __repr__(self) -> str:
         return (
             f"Domain({self.n_states:,} states, {self.n_real_states:,} real states, "
             f"{self.n_observations:,} observations, {self.n_actions} actions)"
         )
+
+
+def draw(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw an index along the last axis of each row of chances."""
+    cumulative = rows.cumsum(axis=-1)
+    return (cumulative <= rng.random((*rows.shape[:-1], 1)) * cumulative[..., -1:]).sum(axis=-1)
 
 
 def numbers(
@@ -148,6 +154,6 @@ def chances(
     if array.min() < 0:
         raise ValueError(f"{name} holds {array.min()}; a chance cannot be negative")
     totals = np.atleast_1d(np.where(used, array.sum(axis=-1), 1))
-    if (wrong := abs(totals - 1) > 1e-6).any():
+    if (wrong := abs(totals - 1) > 1e-8).any():
         raise ValueError(f"the chances in {name} sum to {totals[wrong][0]:g}; make them sum to 1")
     return array

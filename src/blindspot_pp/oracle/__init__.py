@@ -1,0 +1,5 @@
+"""Simulated oracles, and the feedback they give on an agent."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

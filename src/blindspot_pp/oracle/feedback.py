@@ -1,0 +1,85 @@
+"""What an oracle said about an agent, one row per label."""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from blindspot_pp.labels import Labels
+
+UNKNOWN = -1
+"""Stands for an action or a state that a row does not have."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Feedback:
+    """One row per label. Add two with `+` to use both.
+
+    Attributes:
+        observation_features: (observation, feature) for the whole domain.
+        observation: The observation that was labelled.
+        label: 0 for acceptable, 1 for unacceptable.
+        source: The name of the feedback type.
+        exact: Whether a 1 from this source proves a blind spot.
+        action: The action carried out next, or `UNKNOWN`.
+        next_observation: Where that action led, or `UNKNOWN`.
+        real_state: What the oracle saw, or `UNKNOWN`. For analysis: the agent cannot know it.
+        reviewed: Whether the oracle was asked again about a mismatch, which costs no budget.
+    """
+
+    observation_features: np.ndarray
+    observation: np.ndarray
+    label: np.ndarray
+    source: np.ndarray
+    exact: np.ndarray
+    action: np.ndarray
+    next_observation: np.ndarray
+    real_state: np.ndarray
+    reviewed: np.ndarray
+
+    def __post_init__(self) -> None:
+        for column in fields(self)[1:]:
+            values = np.broadcast_to(getattr(self, column.name), np.shape(self.observation))
+            object.__setattr__(self, column.name, values)
+
+    @property
+    def features(self) -> np.ndarray:
+        """(label, feature) what the agent saw."""
+        return self.observation_features[self.observation]
+
+    @property
+    def seen(self) -> np.ndarray:
+        """(observation,) mask of those with at least one label."""
+        return np.bincount(self.observation, minlength=len(self.observation_features)) > 0
+
+    @property
+    def exact_sources(self) -> list[str]:
+        """The sources for which the constraint holds: pass them to `aggregate` as `constrained`."""
+        return np.unique(self.source[self.exact]).tolist()
+
+    @property
+    def labels(self) -> "Labels":
+        """Observations as items and sources as annotators."""
+        import pandas as pd
+
+        from blindspot_pp.labels import Labels
+
+        columns = {"item": self.observation, "annotator": self.source, "label": self.label}
+        return Labels.from_long(pd.DataFrame(columns), **{name: name for name in columns})
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __add__(self, other: "Feedback") -> "Feedback":
+        if not np.array_equal(self.observation_features, other.observation_features):
+            raise ValueError("the two have different observations; add feedback from one game")
+        names = [column.name for column in fields(self)[1:]]
+        joined = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
+        return Feedback(self.observation_features, *joined)
+
+    def __repr__(self) -> str:
+        return (
+            f"Feedback({len(self):,} labels from {', '.join(np.unique(self.source))} "
+            f"on {self.seen.sum():,} observations, {self.label.sum():,} unacceptable)"
+        )
