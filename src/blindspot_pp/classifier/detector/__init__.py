@@ -1,0 +1,1 @@
+"""`BlindSpotDetector` and its parts."""

@@ -1,0 +1,92 @@
+"""Fits the noise model and the classifier in turn, and holds what they learnt."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from blindspot_pp.classifier.detector.committee import Committee, fit_committee
+from blindspot_pp.classifier.detector.coverage import Coverage, distinct, survey
+from blindspot_pp.classifier.detector.noise import EXACT, MISMATCH, NoiseModel, known_blind
+from blindspot_pp.classifier.detector.trees import Trees, grow_trees
+
+_REPEATS = (6, 24)  # of the folds of trees, in each round
+_ENOUGH_REPEATED = 20
+_UNKNOWN = 0.5  # the chance of a blind spot far from all feedback
+ALMOST_SURE = 1 - 1e-9  # only an exact unacceptable label gives more
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted detector. Arrays have a row for each observation of `coverage`."""
+
+    coverage: Coverage
+    scorer: Trees | Committee
+    noise: NoiseModel
+    scale: str
+    counts: np.ndarray
+    prior: np.ndarray  # the chance of a blind spot, from the labels of other observations
+    posterior: np.ndarray
+
+    def probability(self, observations: np.ndarray) -> np.ndarray:
+        labelled, rows = self.coverage.find(observations)
+        probability = self.posterior[rows]
+        if not labelled.all():
+            new = observations[~labelled]
+            points = self.coverage.standardised(new)
+            scores = self.scorer.score(points if isinstance(self.scorer, Trees) else new)
+            probability[~labelled] = _prior(self.noise, scores, self.coverage.novelty(points))
+        return probability
+
+
+def fit(
+    observations: np.ndarray,
+    unacceptable: np.ndarray,
+    exact: np.ndarray,
+    *,
+    classifier: Any,
+    label_rate: float | None,
+    rng: np.random.RandomState,
+) -> Fit:
+    """Learn from one row per label. The order of the rows makes no difference."""
+    observations, row = distinct(observations)
+    cells = 4 * row + 2 * np.where(exact, EXACT, MISMATCH) + unacceptable
+    counts = np.bincount(cells, minlength=4 * len(observations)).reshape(-1, 2, 2)
+    coverage, novelty = survey(observations, counts.sum(axis=(1, 2)), rng)
+    points = coverage.standardised(observations)
+
+    scale = "label rate" if label_rate is not None else _scale(counts)
+    fixed = None if label_rate is None else (EXACT if exact.any() else MISMATCH, label_rate)
+    noise, relevance = NoiseModel(), None
+    share = (counts[:, :, 1].any(axis=1).sum() + 1) / (len(counts) + 2)
+    scorer: Trees | Committee
+    for repeats in _REPEATS:
+        targets, weights = noise.targets(counts, share)
+        if classifier is None:
+            scorer, scores, relevance = grow_trees(
+                points, targets, weights, rng, repeats=repeats, relevance=relevance
+            )
+        else:
+            scorer, scores = fit_committee(classifier, observations, targets, weights, rng)
+        noise = noise.refit(counts, scores, anchored=_scale(counts) != "repeats", fixed=fixed)
+        prior = _prior(noise, scores, novelty)
+        share = prior.mean().clip(0.01, 0.99)
+
+    posterior = np.minimum(expit(logit(prior) + noise.evidence(counts)), ALMOST_SURE)
+    posterior[known_blind(counts)] = 1
+    return Fit(coverage, scorer, noise, scale, counts, prior, posterior)
+
+
+def _scale(counts: np.ndarray) -> str:
+    """What tells a rare blind spot from a rare label. Only repeats at blind spots show the rate."""
+    repeated = counts.sum(axis=(1, 2)) > 1
+    suspect = counts[:, :, 1].any(axis=1)
+    shown = repeated[suspect] if suspect.any() else repeated
+    return "repeats" if shown.sum() >= min(_ENOUGH_REPEATED, len(shown) / 2) else "surest region"
+
+
+def _prior(noise: NoiseModel, scores: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+    learnt = expit(noise.prior_log_odds(scores))
+    blended = learnt + novelty * (_UNKNOWN - learnt)
+    return blended * (2 * ALMOST_SURE - 1) + (1 - ALMOST_SURE)

@@ -1,0 +1,105 @@
+"""A few readable rules that say where the blind spots are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+_MOST_ROWS = 20_000
+_MOST_FEATURES_TO_COMPARE = 8
+_LEAST_GAIN = 0.01  # of the variance, for a condition to be worth reading
+
+Box = dict[int, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A region in which most labelled observations are blind spots."""
+
+    conditions: tuple[str, ...]
+    probability: float  # the mean chance of a blind spot inside
+    share: float  # of all the blind spots expected among the labelled observations
+
+    @property
+    def query(self) -> str:
+        """The region, as `pandas.DataFrame.query` reads it."""
+        return " and ".join(self.conditions)
+
+    def __str__(self) -> str:
+        where = self.query or "everywhere"
+        return f"{where}: {self.probability:.0%} blind, {self.share:.0%} of the blind spots"
+
+
+def find_rules(
+    observations: np.ndarray, probability: np.ndarray, names: Sequence[str], most: int
+) -> list[Rule]:
+    """Fit a small tree to the probabilities, and describe its blind branches, largest first."""
+    sample = np.random.default_rng(0).permutation(len(observations))[:_MOST_ROWS]
+    columns, names = _with_differences(observations[sample], names)
+    probability = probability[sample]
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=4 * most,
+        # The floor keeps a flat probability from being split on its noise.
+        min_impurity_decrease=_LEAST_GAIN * max(probability.var(), 1e-3),
+        random_state=0,
+    ).fit(columns, probability)
+    nodes, spread = tree.tree_, columns.std(axis=0, dtype=float)
+    rules = []
+    for node, box in _blind_branches(nodes, 0, {}):
+        mean = nodes.value[node].item()
+        conditions = (_condition(names[i], *box[i], spread[i]) for i in sorted(box))
+        share = mean * nodes.n_node_samples[node] / probability.sum()
+        rules.append(Rule(tuple(conditions), mean, float(share)))
+    return sorted(rules, key=lambda rule: -rule.share)[:most]
+
+
+def _with_differences(
+    observations: np.ndarray, names: Sequence[str]
+) -> tuple[np.ndarray, list[str]]:
+    """Add the differences of features whose ranges are alike, which may be in the same unit."""
+    names = [name if name.isidentifier() else f"`{name}`" for name in names]
+    low, high = observations.min(axis=0).astype(float), observations.max(axis=0).astype(float)
+    width = len(names) if len(names) <= _MOST_FEATURES_TO_COMPARE else 0
+    pairs = [
+        (i, j)
+        for i, j in combinations(range(width), 2)
+        if min(high[[i, j]]) - max(low[[i, j]]) > 0.75 * (max(high[[i, j]]) - min(low[[i, j]]))
+    ]
+    differences = [observations[:, i] - observations[:, j] for i, j in pairs]
+    return (
+        np.column_stack([observations, *differences]),
+        names + [f"{names[i]} - {names[j]}" for i, j in pairs],
+    )
+
+
+def _blind_branches(nodes: Any, node: int, box: Box) -> Iterator[tuple[int, Box]]:
+    left, right = nodes.children_left[node], nodes.children_right[node]
+    if left < 0:
+        if nodes.value[node].item() >= 0.5:
+            yield node, box
+        return
+    feature, cut = nodes.feature[node], nodes.threshold[node]
+    low, high = box.get(feature, (-np.inf, np.inf))
+    found = [
+        *_blind_branches(nodes, left, box | {feature: (low, cut)}),
+        *_blind_branches(nodes, right, box | {feature: (cut, high)}),
+    ]
+    both_blind = [branch for branch, _ in found] == [left, right]
+    yield from [(node, box)] if both_blind else found
+
+
+def _condition(name: str, low: float, high: float, spread: float) -> str:
+    def number(value: float) -> str:
+        decimals = max(1, 2 - int(np.floor(np.log10(spread))))
+        return np.format_float_positional(round(value, decimals) + 0.0, trim="-")
+
+    if np.isinf(high):
+        return f"{name} > {number(low)}"
+    return (
+        f"{name} <= {number(high)}"
+        if np.isinf(low)
+        else f"{number(low)} < {name} <= {number(high)}"
+    )
