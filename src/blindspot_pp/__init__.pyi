@@ -1,3 +1,9 @@
+from .aggregation import EM as EM
+from .aggregation import Auto as Auto
+from .aggregation import Result as Result
+from .aggregation import aggregate as aggregate
+from .classifier import BlindSpotDetector as BlindSpotDetector
 from .labels import Labels as Labels
 from .labels import read_labels as read_labels
 from .notices import BlindspotWarning as BlindspotWarning
+from .oil import AskForHelp as AskForHelp

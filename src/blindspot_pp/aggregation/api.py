@@ -1,0 +1,64 @@
+"""`aggregate`: from labels in any form to a result."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from blindspot_pp.aggregation import checks
+from blindspot_pp.aggregation.methods import as_method
+from blindspot_pp.aggregation.problem import Method, Problem
+from blindspot_pp.aggregation.result import Result
+from blindspot_pp.aggregation.setting import check_size, known_classes, make_setting
+from blindspot_pp.labels.inputs import as_labels
+
+
+def aggregate(
+    labels: Any,
+    *,
+    constrained: bool | Iterable[Hashable] = False,
+    safe: Hashable = 0,
+    method: str | Method = "auto",
+    classes: Iterable[Hashable] | None = None,
+    prior: Any = None,
+    gold: Any = None,
+    history: Any = None,
+    seed: int = 0,
+) -> Result:
+    """Estimate each item's true class from noisy labels.
+
+    Args:
+        labels: A long table (pandas, Polars or Arrow), a mapping from item to a list of labels or
+            to `{annotator: label}`, a list of lists, an items x annotators array, or `Labels`.
+        constrained: True if a safe item can never get another label, or the annotators for which
+            that holds. It is for exact feedback, not for ordinary crowds.
+        safe: The safe class, for the constraint.
+        method: `"auto"`, `"em"`, `"bayes"` or `"majority"`, or an object such as `EM(tol=0)`.
+        classes: Every class, in the order wanted. By default, those that occur, sorted.
+        prior: Class shares to hold fixed, as a mapping or in the order of the classes.
+        gold: A mapping from items to their known classes.
+        history: An earlier result, or a table of annotators with `accuracy` and `count`. An
+            accuracy without a count is held fixed.
+        seed: Fixes the draws of a method that samples.
+    """
+    chosen = as_method(method)
+    data = as_labels(labels, classes)
+    check_size(data)
+    setting = make_setting(
+        data.annotators,
+        data.classes,
+        data.pooled,
+        constrained=constrained,
+        safe=safe,
+        prior=prior,
+        history=history,
+        seed=seed,
+    )
+    known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
+    return solve(Problem(data, setting, known), chosen)
+
+
+def solve(problem: Problem, method: Method) -> Result:
+    """Check a problem and fit it."""
+    checks.check_constraint(problem)
+    if method.name != "majority":
+        checks.warn_if_unidentified(problem)
+    return Result(problem.labels, problem.setting, problem.gold, method, method.fit(problem))

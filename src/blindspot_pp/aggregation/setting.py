@@ -1,0 +1,167 @@
+"""Checks what the user says about a problem, and lines it up with the annotators and classes."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from blindspot_pp.aggregation.history import read_history
+from blindspot_pp.labels.encoding import class_codes, index_of
+from blindspot_pp.labels.table import Labels
+from blindspot_pp.notices import listing, warn
+
+MAX_CONFUSION_ENTRIES = 250_000_000
+MAX_PROBABILITIES = 1_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """Everything about a problem but its items. Arrays follow `annotators` and `classes`."""
+
+    annotators: pd.Index
+    classes: pd.Index
+    pooled: bool
+    safe: int | None
+    """The safe class's position, or None without the constraint."""
+    exact: np.ndarray
+    """Per annotator, whether it always gives a safe item the safe label."""
+    prior: np.ndarray | None
+    """Class shares that are held fixed."""
+    held_accuracy: np.ndarray
+    """Per annotator, an accuracy that is held fixed, or NaN."""
+    pseudo_counts: np.ndarray | None
+    """(annotator, truth, label): labels counted from earlier work."""
+    seed: int
+
+    @property
+    def n_slots(self) -> int:
+        """Room for the annotators and one stranger, rounded up so that shapes seldom change."""
+        return annotator_slots(len(self.annotators), len(self.classes))
+
+    @property
+    def n_cells(self) -> int:
+        return self.n_slots * len(self.classes)
+
+
+def annotator_slots(n_annotators: int, n_classes: int) -> int:
+    """The next size on a ladder whose steps are wide while tables are cheap, then narrow."""
+    slots = 2
+    while slots <= n_annotators or slots * n_classes**2 < 1024:
+        entries = slots * n_classes**2
+        slots += slots if entries < 2**18 else max(1, (1 << slots.bit_length()) // 8)
+    return slots
+
+
+def make_setting(
+    annotators: pd.Index,
+    classes: pd.Index,
+    pooled: bool,
+    *,
+    constrained: bool | Iterable[Hashable] = False,
+    safe: Hashable = 0,
+    prior: Any = None,
+    history: Any = None,
+    seed: int = 0,
+) -> Setting:
+    """The arguments of `aggregate`, checked and encoded."""
+    if len(annotators) * len(classes) ** 2 > MAX_CONFUSION_ENTRIES:
+        raise ValueError(
+            f"{len(annotators):,} annotators with {len(classes)} classes need more than "
+            f"{MAX_CONFUSION_ENTRIES:,} confusion entries, which is the limit; check that the "
+            "label column is not free text, or pool the annotators with pooled=True"
+        )
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1; got {seed!r}")
+    exact = _exact_annotators(constrained, annotators, pooled)
+    safe_code = None
+    if exact.any():
+        if safe not in classes.tolist():
+            raise ValueError(
+                f"the safe class {safe!r} is not one of the classes ({listing(classes)}); name it "
+                "with safe= or --safe, and declare it with classes= if it never occurs"
+            )
+        safe_code = classes.tolist().index(safe)
+    held_accuracy, pseudo_counts = read_history(history, annotators, classes)
+    shares = None if prior is None else _class_shares(prior, classes)
+    return Setting(
+        annotators, classes, pooled, safe_code, exact, shares, held_accuracy, pseudo_counts, seed
+    )
+
+
+def check_size(labels: Labels) -> None:
+    """Refuse labels whose table of probabilities would not fit in memory."""
+    if len(labels.items) * len(labels.classes) > MAX_PROBABILITIES:
+        raise ValueError(
+            f"{len(labels.items):,} items with {len(labels.classes)} classes need more than "
+            f"{MAX_PROBABILITIES:,} probabilities, the limit on one machine; check that the label "
+            "column is not free text, or pass a Dask DataFrame"
+        )
+
+
+def known_classes(truth: Any, items: pd.Index, classes: pd.Index, what: str) -> np.ndarray:
+    """Per item, the position of the class that the mapping `truth` gives it, or -1."""
+    if isinstance(truth, Mapping):
+        truth = pd.Series(list(truth.values()), index=index_of(truth), dtype=object)
+    if not isinstance(truth, pd.Series):
+        raise TypeError(
+            f"{what} must be a mapping or a Series from item to class, not a {type(truth).__name__}"
+        )
+    truth = truth.dropna()
+    value, distinct = pd.factorize(truth)
+    codes = class_codes(classes, distinct.tolist(), f"{what} class")[value]
+    position = items.get_indexer(truth.index)
+    found = position >= 0
+    if not found.all():
+        problem = (
+            f"{np.count_nonzero(~found):,} of the {len(truth):,} items in {what} "
+            f"({listing(truth.index[~found], 3)}) are not among the items ({listing(items, 3)})"
+        )
+        if not found.any():
+            raise ValueError(f"{problem}; check that the ids have the same type and spelling")
+        warn(f"{problem}, and are not used")
+    known = np.full(len(items), -1, dtype=np.int16)
+    known[position[found]] = codes[found]
+    disputed = known[position[found]] != codes[found]
+    if disputed.any():
+        raise ValueError(
+            f"{what} gives more than one class to {listing(truth.index[found][disputed])}; keep one"
+        )
+    return known
+
+
+def _exact_annotators(constrained: Any, annotators: pd.Index, pooled: bool) -> np.ndarray:
+    if isinstance(constrained, bool | np.bool_):
+        return np.full(len(annotators), bool(constrained))
+    if not is_list_like(constrained):
+        raise TypeError(
+            f"constrained must be True, False or a list of annotators; got {constrained!r}"
+        )
+    named = index_of(iter(constrained))
+    position = annotators.get_indexer(named)
+    if (position < 0).any():
+        remedy = "the labels are pooled, so pass True" if pooled else "check the ids"
+        raise ValueError(
+            f"constrained names {listing(named[position < 0])}, but the annotators are "
+            f"{listing(annotators)}; {remedy}"
+        )
+    return np.isin(np.arange(len(annotators)), position)
+
+
+def _class_shares(prior: Any, classes: pd.Index) -> np.ndarray:
+    by_class = isinstance(prior, Mapping | pd.Series)
+    values = [share for _, share in prior.items()] if by_class else prior
+    try:
+        shares = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        shares = np.array(np.nan)
+    if shares.shape != (len(classes),) or (shares < 0).any() or not abs(shares.sum() - 1) < 0.011:
+        raise ValueError(
+            f"prior needs a share for each of the classes ({listing(classes)}), as a mapping or "
+            f"in that order, and the shares must add up to 1; got {prior!r}"
+        )
+    if by_class:
+        shares = shares[np.argsort(class_codes(classes, list(prior.keys()), "prior's class"))]
+    return shares / shares.sum()
