@@ -1,3 +1,4 @@
+from .archive import UnsupportedFile as UnsupportedFile
 from .archive import read_archive as read_archive
 from .archive import write_archive as write_archive
 from .atomic import atomic_write as atomic_write

@@ -31,8 +31,8 @@ _DAMAGE = (
 )
 
 
-class _Unsupported(ValueError):
-    """The file is whole, but this release cannot read it."""
+class UnsupportedFile(ValueError):
+    """The file is whole, but cannot be opened. The message goes on from the file's name."""
 
 
 def write_archive(path: str | os.PathLike[str], kind: str, content: Any) -> None:
@@ -75,7 +75,7 @@ def read_archive(
         try:
             with zipfile.ZipFile(file) as archive:
                 return _restore(archive, restorers)
-        except _Unsupported as error:
+        except UnsupportedFile as error:
             raise ValueError(f"{path} {error}") from None
         except _DAMAGE as error:
             raise ValueError(
@@ -97,12 +97,12 @@ def _restore(archive: zipfile.ZipFile, restorers: Mapping[str, Callable[[Any], A
 
     manifest = fetch(_MANIFEST)
     if manifest["version"] > VERSION:
-        raise _Unsupported(
+        raise UnsupportedFile(
             f"has format version {manifest['version']}, from blindspot-pp {manifest['written_by']}"
             f", and this release reads up to version {VERSION}; upgrade blindspot-pp"
         )
     if manifest["kind"] not in restorers:
-        raise _Unsupported(
+        raise UnsupportedFile(
             f"holds a {listing([manifest['kind']])}, where {listing(restorers)} was expected; "
             "open it with blindspot_pp.load, from the release that saved it or a later one"
         )
