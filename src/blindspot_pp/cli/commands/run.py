@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_SHOWN = {
+    "f1_seen": "F1 on seen observations",
+    "f1_unseen": "F1 on unseen observations",
+    "auc": "area under the ROC curve",
+    "aggregation_accuracy": "aggregation accuracy",
+    "prior_error": "error in the prior",
+    "reward": "reward, asking where flagged",
+    "query_rate": "share of steps asked",
+    "never_query": "reward, never asking",
+    "always_query": "reward, always asking",
+    "labels": "labels",
+    "reviews": "free reviews",
+}
+
+
+def command(
+    game: Annotated[str, Argument(help="catcher or flappy.")],
+    feedback: Annotated[str, Option(help="C, D-A, D-AM, R-A, R-AM or uncorrected.")] = "C",
+    oracle: Annotated[str, Option(help="strict or lenient.")] = "lenient",
+    budget: Annotated[int, Option(help="Labels to collect in each run.")] = 4000,
+    pipeline: Annotated[
+        str, Option(help="paper, or paper with other aggregation: bayes, majority, all-labels.")
+    ] = "paper",
+    runs: Annotated[int, Option(help="Runs to average over.")] = 1,
+    seed: Annotated[int, Option(help="Fixes the result.")] = 0,
+    optimal_oracle: Annotated[
+        bool,
+        Option(
+            "--optimal-oracle/--suboptimal-oracle",
+            help="Take the best action, or any acceptable one.",
+        ),
+    ] = True,
+    training_episodes: Annotated[
+        int | None, Option(min=1, help="Give the agent only this many episodes of Q-learning.")
+    ] = None,
+    prior: Annotated[
+        str, Option(help="What the forest's threshold matches: estimated, true or mixed.")
+    ] = "estimated",
+    propagate: Annotated[int, Option(min=0, help="Carry labels this many steps ahead.")] = 0,
+    demonstrations: Annotated[int, Option(help="Spend this much of the budget on D-AM first.")] = 0,
+    cap: Annotated[
+        int | None, Option(help="The most observations R-A and R-AM cover. In Catcher, 430.")
+    ] = None,
+    q_tables: Annotated[
+        Path | None, Option(help="A folder with your own Q values in sim.csv and real.csv.")
+    ] = None,
+    map_file: Annotated[
+        Path | None, Option("--map", help="Draw the true and learned blind spots to this picture.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the means as JSON.")] = False,
+) -> None:
+    """Learn an agent's blind spots from a simulated oracle, and score the result."""
+    from blindspot_pp.experiments import Cell, run_cells
+    from blindspot_pp.report.summary import format_estimate, summarise
+
+    cell = Cell(
+        game,
+        feedback,
+        oracle,
+        budget,
+        pipeline,
+        optimal_oracle=optimal_oracle,
+        training_episodes=training_episodes,
+        prior=prior,
+        propagate=propagate,
+        demonstrations=demonstrations,
+        cap=cap,
+        q_tables=None if q_tables is None else str(q_tables),
+    )
+    results = run_cells([cell], runs, seed).squeeze("cell")
+    summary = summarise(results[list(_SHOWN)]).set_index("measure")
+    if as_json:
+        means = summary["mean"].astype(object).where(summary["runs"] > 0, None)
+        print(json.dumps(means.to_dict()))
+    else:
+        print(f"{game}, {feedback} feedback, {oracle} oracle, {pipeline} pipeline, runs: {runs}")
+        for name, (mean, error, _) in summary.iterrows():
+            text = f"{mean:,.0f}" if name in ("labels", "reviews") else format_estimate(mean, error)
+            print(f"  {_SHOWN[name]:<30}{text}")
+    if map_file is not None:
+        from blindspot_pp.report.maps import plot_blind_spots
+        from blindspot_pp.storage import atomic_write
+
+        truth, asked = (results[name].mean("run") for name in ("blind_spot", "asked"))
+        with atomic_write(map_file) as scratch:
+            figure = plot_blind_spots(cell.load_game(), truth, asked)
+            figure.savefig(scratch, format=map_file.suffix[1:] or "png", dpi=130)

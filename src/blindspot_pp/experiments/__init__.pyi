@@ -1,0 +1,8 @@
+from .catalog import EXPERIMENTS as EXPERIMENTS
+from .catalog import reproduce as reproduce
+from .cells import Cell as Cell
+from .cells import run_cell as run_cell
+from .cells import run_cells as run_cells
+from .measures import evaluate as evaluate
+from .pipelines import PIPELINES as PIPELINES
+from .runner import Settings as Settings

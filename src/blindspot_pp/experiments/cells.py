@@ -1,0 +1,185 @@
+"""One blind-spot experiment: a game, an oracle, some feedback and a pipeline."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from blindspot_pp.classifier import ForestModel, training_examples
+from blindspot_pp.domains import EpsilonGreedy, Game, catcher, flappy, learn_q, with_q_tables
+from blindspot_pp.experiments.measures import FALSE_POSITIVE_RATES, evaluate
+from blindspot_pp.experiments.pipelines import PIPELINES
+from blindspot_pp.experiments.runner import Settings, run_jobs
+from blindspot_pp.notices import BlindspotWarning, listing, warn
+from blindspot_pp.oracle import FEEDBACK_TYPES, Feedback, Oracle, collect, propagate
+
+GAMES = {"catcher": catcher, "flappy": flappy}
+ORACLES = {"strict": Oracle.strict, "lenient": Oracle.lenient}
+PRIORS = ("estimated", "true", "mixed")
+MIXED_SHARE = 0.33
+PAPER_RUNS = 25
+_VECTORS = {"roc": "false_positive_rate", "asked": "observation", "blind_spot": "observation"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The conditions of an experiment.
+
+    Attributes:
+        game: "catcher" or "flappy".
+        feedback: A feedback type of `collect`.
+        oracle: "strict" or "lenient".
+        budget: The labels to collect, in all.
+        pipeline: A key of `PIPELINES`.
+        optimal_oracle: If off, the oracle takes random acceptable actions.
+        training_episodes: If given, the agent has only this much Q-learning in the simulator.
+        prior: What the forest's threshold matches: the "estimated" prior, the "true" one, or a
+            "mixed" one, estimated from 33% of the budget spent on an optimal oracle.
+        propagate: How many steps ahead exact labels are carried.
+        demonstrations: How much of the budget goes to D-AM first.
+        cap: The most observations that random feedback covers. Default: the game's own cap.
+        q_tables: A folder of Q tables to use in place of the exact ones.
+    """
+
+    game: str = "catcher"
+    feedback: str = "C"
+    oracle: str = "lenient"
+    budget: int = 4000
+    pipeline: str = "paper"
+    optimal_oracle: bool = True
+    training_episodes: int | None = None
+    prior: str = "estimated"
+    propagate: int = 0
+    demonstrations: int = 0
+    cap: int | None = None
+    q_tables: str | None = None
+
+    def __post_init__(self) -> None:
+        choices: dict[str, Any] = {
+            "game": GAMES,
+            "feedback": FEEDBACK_TYPES,
+            "oracle": ORACLES,
+            "pipeline": PIPELINES,
+            "prior": PRIORS,
+        }
+        for name, known in choices.items():
+            if (value := getattr(self, name)) not in known:
+                raise ValueError(f"there is no {name} {value!r}; choose {listing(known)}")
+        if self.budget < 1:
+            raise ValueError(f"budget is {self.budget}; give 1 or more labels")
+        if not 0 <= self.demonstrations <= self.budget:
+            raise ValueError(
+                f"demonstrations is {self.demonstrations}; give 0 up to the budget, {self.budget}"
+            )
+        rule = FEEDBACK_TYPES[self.feedback]
+        if self.propagate and not (rule.exact and rule.in_episodes):
+            raise ValueError(
+                f"{self.feedback} has no exact labels along episodes to propagate; use C or D-A"
+            )
+
+    def load_game(self) -> Game:
+        """The game, with the cell's Q tables if it has any."""
+        game = GAMES[self.game]()
+        return game if self.q_tables is None else with_q_tables(game, self.q_tables)
+
+
+def gather(cell: Cell, seed: int, run: int) -> tuple[Oracle, Feedback, Feedback | None]:
+    """The oracle of one run, its feedback and, for a mixed prior, the optimal oracle's share."""
+    game, rng = cell.load_game(), np.random.default_rng([seed, run])
+    start = game.feedback_start(rng) if game.feedback_start else None
+    if cell.training_episodes is not None and game.simulator is not None:
+        explore, own = EpsilonGreedy(0.5), int(rng.integers(2**31))
+        training = learn_q(game.simulator, cell.training_episodes, explore, seed=own)
+        game = game.with_q(sim_q=training.q[0])
+    oracle = ORACLES[cell.oracle](game, optimal=cell.optimal_oracle)
+    get = partial(
+        collect, seed=rng, start=start, cap=game.random_cap if cell.cap is None else cell.cap
+    )
+
+    budget, for_prior, parts = cell.budget - cell.demonstrations, None, []
+    if cell.demonstrations:
+        parts.append(get(oracle, "D-AM", cell.demonstrations))
+    if cell.prior == "mixed" and (share := round(MIXED_SHARE * budget)):
+        for_prior, budget = get(ORACLES[cell.oracle](game), cell.feedback, share), budget - share
+    if budget:
+        parts.append(get(oracle, cell.feedback, budget))
+    feedback = propagate(sum(parts[1:], parts[0]), game.agent, cell.propagate, seed=rng)
+    return oracle, feedback, for_prior
+
+
+def run_cell(cell: Cell, seed: int = 0, run: int = 0) -> dict[str, Any]:
+    """The measures of one run. With the same seed and run, all pipelines get the same data."""
+    oracle, feedback, for_prior = gather(cell, seed, run)
+    fit_seed = int(np.random.default_rng([seed, run, 1]).integers(2**31))
+    began = time.perf_counter()
+    model = PIPELINES[cell.pipeline](feedback, fit_seed)
+    if cell.prior != "estimated":
+        if not isinstance(model, ForestModel):
+            raise ValueError(f"the {cell.pipeline} pipeline takes no {cell.prior} prior; use paper")
+        if cell.prior == "true":
+            model = model.with_prior(oracle.blind_spots[feedback.seen].mean())
+        elif for_prior is not None:
+            model = model.with_prior(training_examples(for_prior).prior)
+    seconds = time.perf_counter() - began
+    return evaluate(oracle, feedback, model) | {"fit_seconds": seconds}
+
+
+@dataclass(frozen=True)
+class _Run:
+    cell: Cell
+    seed: int
+    run: int
+    tables: str | None  # a digest, so that the cache notices a changed file
+
+
+def _noting_warnings(job: _Run) -> dict[str, Any]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", BlindspotWarning)
+        measures = run_cell(job.cell, job.seed, job.run)
+    return measures | {"warning": str(caught[0].message) if caught else ""}
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    runs: int | None = None,
+    seed: int = 0,
+    *,
+    jobs: int | None = None,
+    cache: Path | str | None = None,
+) -> xr.Dataset:
+    """The measures of `evaluate` by (cell, run), with `fit_seconds` and whether the fit `warned`.
+
+    The other arguments are those of `Settings`.
+    """
+    settings = Settings(runs, seed, jobs, cache)
+    runs = runs or PAPER_RUNS
+    todo = []
+    for cell in cells:
+        game = None if cell.q_tables is None else cell.load_game()
+        tables = game and joblib.hash((game.real_q, game.sim_q))
+        todo += [_Run(cell, seed, run, tables) for run in range(runs)]
+    results = run_jobs(_noting_warnings, todo, settings)
+
+    doubts = [result["warning"] for result in results if result["warning"]]
+    if doubts:
+        warn(f"{len(doubts)} of {len(results)} runs gave a warning. The first: {doubts[0]}")
+
+    table = pd.DataFrame(results)
+    table["warned"] = table.pop("warning") != ""
+    measures = xr.Dataset(coords={"run": range(runs), "false_positive_rate": FALSE_POSITIVE_RATES})
+    for name, column in table.items():
+        # Through a frame, so that the flags of a smaller game are padded with NaN.
+        values = pd.DataFrame(column.tolist()).to_numpy(float).reshape(len(cells), runs, -1)
+        if name in _VECTORS:
+            measures[name] = ("cell", "run", _VECTORS[name]), values
+        else:
+            measures[name] = ("cell", "run"), values[..., 0]
+    return measures

@@ -1,0 +1,55 @@
+"""How good a model of blind spots is. Nothing here is shown to the model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import auc, roc_curve
+
+from blindspot_pp.classifier import ForestModel
+from blindspot_pp.classifier.forest.search import f1
+from blindspot_pp.experiments.pipelines import Model
+from blindspot_pp.oil import oracle_in_the_loop
+from blindspot_pp.oracle import Feedback, Oracle
+
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 51)
+
+
+def evaluate(oracle: Oracle, feedback: Feedback, model: Model) -> dict[str, Any]:
+    """Score a model against the oracle's true blind spots. What is undefined is NaN.
+
+    F1 and ROC weigh each observation by how often the unaided agent visits it. `roc` holds the
+    true-positive rates at `FALSE_POSITIVE_RATES`, and `asked` and `blind_spot` one flag per
+    observation.
+    """
+    game, truth, seen = oracle.game, oracle.blind_spots, feedback.seen
+    asked = np.asarray(model.predict(game.real.features), bool)
+    never, helped, always = (oracle_in_the_loop(game, ask) for ask in (False, asked, True))
+    curve, area = _roc(truth, model.predict_proba(game.real.features)[:, 1], never.visits)
+    accuracy = prior = np.nan
+    if isinstance(model, ForestModel):
+        accuracy = np.mean(model.examples.label == truth[model.examples.observation])
+        prior = model.examples.prior
+    return {
+        "f1_seen": f1(truth, asked, never.visits * seen),
+        "f1_unseen": f1(truth, asked, never.visits * ~seen),
+        "reward": helped.reward,
+        "query_rate": helped.query_rate,
+        "never_query": never.reward,
+        "always_query": always.reward,
+        "auc": area,
+        "aggregation_accuracy": float(accuracy),
+        "prior": prior,
+        "prior_error": float(prior - truth[seen].mean()),
+        "labels": len(feedback),
+        "reviews": int(feedback.reviewed.sum()),
+        "roc": curve.tolist(),
+        "asked": asked.astype(int).tolist(),
+        "blind_spot": truth.astype(int).tolist(),
+    }
+
+
+def _roc(truth: np.ndarray, score: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, float]:
+    if len(np.unique(truth[weight > 0])) < 2:
+        return FALSE_POSITIVE_RATES * np.nan, np.nan
+    false_rate, true_rate, _ = roc_curve(truth, score, sample_weight=weight)
+    return np.interp(FALSE_POSITIVE_RATES, false_rate, true_rate), float(auc(false_rate, true_rate))
