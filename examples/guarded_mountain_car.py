@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.classifier import BlindSpotDetector
-from blindspot_pp.oil import AskForHelp, collect_corrections
+from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns
 
 ROCKS_BELOW = -0.95
 PENALTY_PER_STEP = 10.0
@@ -63,15 +63,7 @@ def drive(detector, seed=1_000, episodes=50):
     """The mean return and the query rate, on episodes that gave no feedback."""
     env, expert = make_task()
     guarded = AskForHelp(env, detector, expert)
-    total = 0.0
-    for episode in range(episodes):
-        observation, _ = guarded.reset(seed=seed + episode)
-        done = False
-        while not done:
-            observation, reward, terminated, truncated, _ = guarded.step(agent(observation))
-            total += reward
-            done = terminated or truncated
-    return total / episodes, guarded.query_rate
+    return episode_returns(guarded, agent, episodes, seed).mean(), guarded.query_rate
 
 
 def main():

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from blindspot_pp.classifier import ForestModel, fit_forest, training_examples
+from blindspot_pp.experiments.best import best
 from blindspot_pp.oracle import Feedback
 
 
@@ -24,6 +25,7 @@ def paper(feedback: Feedback, seed: int, method: str = "em") -> ForestModel:
 
 
 PIPELINES: dict[str, Callable[[Feedback, int], Model]] = {
+    "best": best,
     "paper": paper,
     "bayes": partial(paper, method="bayes"),
     "majority": partial(paper, method="majority"),

@@ -19,11 +19,13 @@ sizes = st.tuples(st.integers(0, 5), st.integers(0, 5)).filter(any)
 def outcomes(model, n_exact, n_mismatch):
     """Every count of labels, and its chance if safe and if blind, from SciPy's distributions."""
     bad = np.array(list(product(range(n_exact + 1), range(n_mismatch + 1))))
-    concentration = np.exp(model.parameters[3:5])
+    # A source's classes share the unacceptable shape.
+    shapes = np.exp(model.parameters[3:5]) * model.rates[:, 1]
 
     def pmf(source, n, rate):
-        shape = concentration[source] * np.array([rate, 1 - rate])
-        return stats.betabinom.pmf(bad[:, source], n, *shape)
+        return stats.betabinom.pmf(
+            bad[:, source], n, shapes[source], shapes[source] * (1 / rate - 1)
+        )
 
     safe = (bad[:, 0] == 0) * pmf(1, n_mismatch, model.rates[1, 0])
     blind = pmf(0, n_exact, model.rates[0, 1]) * pmf(1, n_mismatch, model.rates[1, 1])
@@ -62,7 +64,7 @@ def test_planted_rates_and_their_spread_are_recovered():
     exact = blind * rng.beta(0.4 * 5, 0.6 * 5, 4000)
     mismatch = np.where(blind, 0.7, 0.2)
     bad = rng.binomial(8, np.column_stack([exact, mismatch]))
-    model = NoiseModel().refit(np.stack([8 - bad, bad], axis=2), np.zeros(4000), anchored=False)
+    model = NoiseModel().refit(np.stack([8 - bad, bad], axis=2), np.zeros(4000))
     assert model.rates == pytest.approx(np.array([[0, 0.4], [0.2, 0.7]]), abs=0.02)
     assert np.exp(model.parameters[3]) == pytest.approx(5, rel=0.25)
     assert special.expit(model.prior_log_odds(np.zeros(1))) == pytest.approx(0.3, abs=0.02)

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from blindspot_pp.classifier.detector.trees import folds, grow_trees
+from blindspot_pp.classifier.detector.dependence import Dependence
+from blindspot_pp.classifier.detector.trees import grow_trees
 
 
 def grow(points, targets, **options):
-    weights = np.ones(len(points))
-    return grow_trees(points, targets, weights, np.random.RandomState(0), repeats=4, **options)
+    weights, alone = np.ones(len(points)), Dependence.none(len(points))
+    return grow_trees(
+        points, targets, weights, alone, np.random.RandomState(0), repeats=4, **options
+    )
 
 
 def test_scores_equal_a_plain_walk_down_each_tree():
@@ -40,10 +41,3 @@ def test_relevant_features_are_found_and_pairing_them_learns_a_diagonal():
     _, paired, _ = grow(points, band, relevance=relevance)
     assert set(np.argsort(relevance)[-2:]) == {2, 6}
     assert np.mean((paired - band) ** 2) < np.mean((plain - band) ** 2) / 2
-
-
-@given(st.integers(2, 40), st.integers(2, 6))
-def test_folds_hold_out_each_row_once_and_train_on_the_rest(n, count):
-    splits = folds(n, count, np.random.RandomState(0))
-    assert sorted(np.concatenate([fold for fold, _ in splits])) == list(range(n))
-    assert all(sorted([*fold, *rest]) == list(range(n)) for fold, rest in splits)

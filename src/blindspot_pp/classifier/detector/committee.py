@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from blindspot_pp.classifier.detector.trees import folds
+from blindspot_pp.classifier.detector.dependence import Dependence
 
 _FOLDS = 5
 
@@ -30,6 +30,7 @@ def fit_committee(
     observations: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
+    dependence: Dependence,
     rng: np.random.RandomState,
 ) -> tuple[Committee, np.ndarray]:
     """Give the committee, and each observation's score from the member that never saw it."""
@@ -38,7 +39,7 @@ def fit_committee(
     # A soft target is the observation entered under both classes, with a share of its weight each.
     shares = np.column_stack([1 - chance, chance]) * (weights / weights.mean())[:, None]
     members, held_out = [], np.empty(len(targets))
-    for fold, rest in folds(len(targets), _FOLDS, rng):
+    for fold, rest in dependence.folds(_FOLDS, rng):
         places, classes = shares[rest].nonzero()
         rows = rest[places]
         members.append(_fit(classifier, observations[rows], classes, shares[rows, classes], rng))

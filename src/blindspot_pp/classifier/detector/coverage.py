@@ -7,7 +7,7 @@ import numpy as np
 
 _MOST_LANDMARKS = 2_048  # bounds the cost of a distance, so that fitting stays linear
 _USUAL = 0.95  # the quantile of the gaps in the feedback that still counts as covered
-_FADE = 0.5  # standard deviations past the usual gap over which a classifier's word fades
+_FADE = 0.6  # standard deviations past the usual gap over which a classifier's word fades
 _CHUNK = 128
 
 
@@ -37,17 +37,16 @@ class Coverage:
         beyond = np.maximum(np.maximum(low - points, points - high).max(axis=1), 0)
         return _fade(np.maximum(self._gaps(points) - self.reach, beyond**2))
 
-    def _gaps(self, points: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
-        """Squared distances to the nearest landmark, other than each point's `own` (-1 if none)."""
+    def _gaps(self, points: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """Squared distances to the nearest landmark, outside each point's group if given."""
         padded = np.ones((len(points), points.shape[1] + 1))
         padded[:, :-1] = points
         nearest = np.empty(len(points))
         for start in range(0, len(points), _CHUNK):
             rows = slice(start, start + _CHUNK)
             distances = padded[rows] @ self._projection
-            if own is not None:
-                selves = np.flatnonzero(own[rows] >= 0)
-                distances[selves, own[rows][selves]] = 1e30
+            if groups is not None:
+                distances[groups[rows, None] == groups[self.landmarks]] = 1e30
             nearest[rows] = distances.min(axis=1)
         return nearest + (points * points).sum(axis=1)
 
@@ -68,7 +67,7 @@ class Coverage:
 
 
 def survey(
-    observations: np.ndarray, n_labels: np.ndarray, rng: np.random.RandomState
+    observations: np.ndarray, n_labels: np.ndarray, groups: np.ndarray, rng: np.random.RandomState
 ) -> tuple[Coverage, np.ndarray]:
     """The coverage of distinct, sorted observations, and the novelty of each to the others."""
     centre, spread = observations.mean(axis=0, dtype=float), observations.std(axis=0, dtype=float)
@@ -76,9 +75,7 @@ def survey(
     scale = np.maximum(spread, 1e-6 * np.maximum(np.abs(centre), 1e-6))
     landmarks = rng.permutation(len(observations))[:_MOST_LANDMARKS]
     coverage = Coverage(observations, centre, scale, landmarks, np.zeros(()))
-    own = np.full(len(observations), -1)
-    own[landmarks] = np.arange(len(landmarks))
-    gaps = coverage._gaps(coverage.standardised(observations), own)
+    gaps = coverage._gaps(coverage.standardised(observations), groups)
     # Where nearly every label repeats an observation, one that never came up is itself a surprise.
     reach = np.quantile(np.repeat(gaps * (n_labels == 1), n_labels), _USUAL)
     coverage.reach[...] = reach if len(observations) > 1 else 0

@@ -1,5 +1,8 @@
 """The scikit-learn estimator."""
 
+import os
+from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,6 +18,7 @@ from blindspot_pp.classifier.detector.noise import EXACT, MISMATCH
 from blindspot_pp.classifier.detector.rules import Rule, find_rules
 from blindspot_pp.classifier.detector.suggesting import suggest
 from blindspot_pp.notices import warn
+from blindspot_pp.storage import read_archive, write_archive
 
 
 class BlindSpotDetector(ClassifierMixin, BaseEstimator):
@@ -61,7 +65,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         constrained: bool = False,
         classifier: Any = None,
         label_rate: float | None = None,
-        mistake_cost: float = 5.0,
+        mistake_cost: float = 10.0,
         query_cost: float = 1.0,
         query_budget: float | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -79,6 +83,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
 
         `feedback` is 1 for unacceptable and 0 for acceptable. `exact` is true for the rows of exact
         feedback and false for action mismatches; by default every row follows `constrained`.
+        Keep the steps of continuous episodes in the order in which they happened.
         """
         self._check_settings()
         vars(self).pop("_fit", None)
@@ -126,6 +131,19 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         return find_rules(
             fitted.coverage.observations, fitted.posterior, names, _count(most, "most")
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted detector without pickle. The file holds the labelled observations."""
+        from blindspot_pp.classifier.detector.saving import content
+
+        write_archive(path, "detector", content(self))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], *, trusted: Sequence[str] = ()) -> "BlindSpotDetector":
+        """Open a saved detector. `trusted` names the types that a swapped classifier may hold."""
+        from blindspot_pp.classifier.detector.saving import restore
+
+        return read_archive(path, {"detector": partial(restore, trusted=trusted)})
 
     @property
     def threshold_(self) -> float:

@@ -8,7 +8,14 @@ from scipy.special import expit, logit
 
 from blindspot_pp.classifier.detector.committee import Committee, fit_committee
 from blindspot_pp.classifier.detector.coverage import Coverage, distinct, survey
-from blindspot_pp.classifier.detector.noise import EXACT, MISMATCH, NoiseModel, known_blind
+from blindspot_pp.classifier.detector.dependence import Dependence
+from blindspot_pp.classifier.detector.noise import (
+    EXACT,
+    MISMATCH,
+    NoiseModel,
+    known_blind,
+    surest_labels,
+)
 from blindspot_pp.classifier.detector.trees import Trees, grow_trees
 
 _REPEATS = (6, 24)  # of the folds of trees, in each round
@@ -49,14 +56,15 @@ def fit(
     label_rate: float | None,
     rng: np.random.RandomState,
 ) -> Fit:
-    """Learn from one row per label. The order of the rows makes no difference."""
+    """Learn from one row per label."""
     observations, row = distinct(observations)
     cells = 4 * row + 2 * np.where(exact, EXACT, MISMATCH) + unacceptable
     counts = np.bincount(cells, minlength=4 * len(observations)).reshape(-1, 2, 2)
-    coverage, novelty = survey(observations, counts.sum(axis=(1, 2)), rng)
+    repeating = _repeats_show_the_rate(counts)
+    dependence = Dependence.none(len(counts)) if repeating else Dependence.along(observations, row)
+    coverage, novelty = survey(observations, counts.sum(axis=(1, 2)), dependence.groups, rng)
     points = coverage.standardised(observations)
 
-    scale = "label rate" if label_rate is not None else _scale(counts)
     fixed = None if label_rate is None else (EXACT if exact.any() else MISMATCH, label_rate)
     noise, relevance = NoiseModel(), None
     share = (counts[:, :, 1].any(axis=1).sum() + 1) / (len(counts) + 2)
@@ -65,25 +73,29 @@ def fit(
         targets, weights = noise.targets(counts, share)
         if classifier is None:
             scorer, scores, relevance = grow_trees(
-                points, targets, weights, rng, repeats=repeats, relevance=relevance
+                points, targets, weights, dependence, rng, repeats=repeats, relevance=relevance
             )
         else:
-            scorer, scores = fit_committee(classifier, observations, targets, weights, rng)
-        noise = noise.refit(counts, scores, anchored=_scale(counts) != "repeats", fixed=fixed)
+            scorer, scores = fit_committee(
+                classifier, observations, targets, weights, dependence, rng
+            )
+        anchors = None if repeating else surest_labels(counts, scores, dependence)
+        noise = noise.refit(counts, scores, anchors=anchors, fixed=fixed)
         prior = _prior(noise, scores, novelty)
         share = prior.mean().clip(0.01, 0.99)
 
     posterior = np.minimum(expit(logit(prior) + noise.evidence(counts)), ALMOST_SURE)
     posterior[known_blind(counts)] = 1
+    scale = "label rate" if fixed else "repeats" if repeating else "surest region"
     return Fit(coverage, scorer, noise, scale, counts, prior, posterior)
 
 
-def _scale(counts: np.ndarray) -> str:
-    """What tells a rare blind spot from a rare label. Only repeats at blind spots show the rate."""
+def _repeats_show_the_rate(counts: np.ndarray) -> bool:
+    """Only repeats at blind spots can tell a rare blind spot from a rare label."""
     repeated = counts.sum(axis=(1, 2)) > 1
     suspect = counts[:, :, 1].any(axis=1)
     shown = repeated[suspect] if suspect.any() else repeated
-    return "repeats" if shown.sum() >= min(_ENOUGH_REPEATED, len(shown) / 2) else "surest region"
+    return bool(shown.sum() >= min(_ENOUGH_REPEATED, len(shown) / 2))
 
 
 def _prior(noise: NoiseModel, scores: np.ndarray, novelty: np.ndarray) -> np.ndarray:

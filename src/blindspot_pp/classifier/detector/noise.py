@@ -13,19 +13,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import optimize, special, stats
 
+from blindspot_pp.classifier.detector.dependence import Dependence
+
 EXACT, MISMATCH = 0, 1
 
-# The parameters, each with the centre and width of a weak normal prior.
-_PRIOR = np.array(
+# The parameters: the centre and width of a weak normal prior, and the bounds.
+_PARAMETERS = np.array(
     [
-        (0.0, 1.5),  # logit of the label rate at blind spots, exact feedback
-        (0.0, 1.0),  # the same for mismatches
-        (-2.0, 1.5),  # logit of the safe mismatch rate, as a share of that at blind spots
-        (2.0, 1.0),  # log concentration of the rates, exact feedback
-        (2.0, 1.0),  # the same for mismatches
-        (0.0, 2.0),  # the link's intercept
-        (1.0, 1.0),  # its slope at low scores
-        (1.0, 1.0),  # its slope at high scores
+        (0.0, 1.5, -12, 12),  # logit of the label rate at blind spots, exact feedback
+        (0.0, 1.0, -12, 12),  # the same for mismatches
+        (-2.0, 1.5, -12, 12),  # logit of the safe mismatch rate, as a share of that at blind spots
+        (2.0, 1.0, 0, 8),  # log concentration of the rates at blind spots, exact feedback
+        (2.0, 1.0, 0, 8),  # the same for mismatches
+        (0.0, 2.0, -50, 50),  # the link's intercept
+        (1.0, 1.0, 0.01, 50),  # its slope at low scores
+        (1.0, 1.0, 0.01, 50),  # its slope at high scores
     ]
 )
 _N_NOISE = 5
@@ -37,7 +39,7 @@ _LINK_RESOLUTION = 0.05
 class NoiseModel:
     """The label rates of both classes, and the link from a score to a prior."""
 
-    parameters: np.ndarray = field(default_factory=lambda: _PRIOR[:, 0].copy())
+    parameters: np.ndarray = field(default_factory=lambda: _PARAMETERS[:, 0].copy())
     converged: bool = True
 
     @property
@@ -67,14 +69,8 @@ class NoiseModel:
         mismatches = np.arange(len(owner)) - np.searchsorted(owner, owner)
         bad = np.column_stack([np.zeros_like(mismatches), mismatches])
         outcomes = np.stack([sizes[owner] - bad, bad], axis=2)
-        safe_rate = self.rates[MISMATCH, 0]
-        concentration = np.exp(self.parameters[4])
-        chance = stats.betabinom.pmf(
-            mismatches,
-            sizes[owner, MISMATCH],
-            safe_rate * concentration,
-            (1 - safe_rate) * concentration,
-        )
+        good_shape, bad_shape = _shapes(self.parameters)[-1]
+        chance = stats.betabinom.pmf(mismatches, sizes[owner, MISMATCH], bad_shape, good_shape)
         log_odds = special.logit(share)
         if_safe = np.bincount(owner, chance * special.expit(log_odds + self.evidence(outcomes)))
         # Posteriors average to `share`, which fixes their mean at blind spots.
@@ -87,20 +83,20 @@ class NoiseModel:
         counts: np.ndarray,
         scores: np.ndarray,
         *,
-        anchored: bool,
+        anchors: np.ndarray | None = None,
         fixed: tuple[int, float] | None = None,
     ) -> "NoiseModel":
         """Fit rates and link together, given scores that never saw the observation's own labels.
 
-        `anchored` takes the highest-scoring region to be blind and the lowest to be safe.
+        `anchors` are labels taken to show the rates directly, from `surest_labels`.
         `fixed` is a source and its label rate at blind spots.
         """
         patterns, pattern_of = distinct_rows(counts)
         terms = _link_terms(scores)
         ruled_out = np.where(known_blind(counts), -np.inf, 0.0)
-        anchors = _anchors(counts, scores) if anchored else np.zeros((3, 2))
-        centre, width = _PRIOR.T
-        nudges = np.vstack([np.zeros(len(_PRIOR)), _STEP * np.eye(_N_NOISE, len(_PRIOR))])
+        anchors = np.zeros((3, 2)) if anchors is None else anchors
+        centre, width = _PARAMETERS.T[:2]
+        nudges = np.vstack([np.zeros(len(centre)), _STEP * np.eye(_N_NOISE, len(centre))])
 
         def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             nudged = (parameters + nudges).T[..., None]
@@ -127,7 +123,7 @@ class NoiseModel:
             fit = either.sum() - np.logaddexp(0, log_odds).sum() + pull[0]
             return offset @ offset / 2 - fit, offset / width - gradient
 
-        bounds = np.array([(-12.0, 12.0)] * 3 + [(0.0, 8.0)] * 2 + [(-50, 50)] + [(0.01, 50)] * 2)
+        bounds = _PARAMETERS[:, 2:].copy()
         if fixed is not None:
             bounds[fixed[0]] = np.clip(special.logit(fixed[1]), -12, 12)
         start = np.clip(self.parameters, *bounds.T)
@@ -136,6 +132,24 @@ class NoiseModel:
         )
         # Status 2 is a line search that found nothing lower, at the limit of the gradient's digits.
         return replace(self, parameters=best.x, converged=best.status != 1)
+
+
+def surest_labels(counts: np.ndarray, scores: np.ndarray, dependence: Dependence) -> np.ndarray:
+    """For each of `_rates`, the label counts of the region that is most surely of that class."""
+
+    def purest(order: np.ndarray, source: int, label: int, z: float = 3.0) -> np.ndarray:
+        # The region grows along `order` to where `label` has the highest Wilson lower bound.
+        totals = counts[order, source].cumsum(axis=0)
+        n_labels = np.maximum(totals.sum(axis=1), 1)
+        share, n = totals[:, label] / n_labels, n_labels * dependence.independent_share(order)
+        margin = z * np.sqrt(n * share * (1 - share) + z**2 / 4)
+        return totals[((n * share + z**2 / 2 - margin) / (n + z**2)).argmax()]
+
+    rising = np.argsort(scores, kind="stable")
+    falling = rising[::-1]
+    return np.array(
+        [purest(falling, EXACT, 1), purest(falling, MISMATCH, 1), purest(rising, MISMATCH, 0)]
+    )
 
 
 def known_blind(counts: np.ndarray) -> np.ndarray:
@@ -158,21 +172,26 @@ def _rates(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return exact, blind, blind * ratio
 
 
+def _shapes(parameters: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The (acceptable, unacceptable) shapes of the beta distribution around each of `_rates`."""
+    rates = _, blind, safe = _rates(parameters)
+    exact, mismatch = np.exp(parameters[3:5])
+    # Both classes get the same unacceptable shape, so an acceptable label never speaks for a blind
+    # spot, and frequent mismatches are never put down to an unusual safe observation.
+    concentrations = exact, mismatch, mismatch * blind / safe
+    return [((1 - rate) * c, rate * c) for rate, c in zip(rates, concentrations, strict=True)]
+
+
 def _log_likelihoods(counts: np.ndarray, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the labels if safe and if blind. The first leaves out exact labels: see `known_blind`."""
-
-    def beta_binomial(source: int, rate: np.ndarray) -> np.ndarray:
-        # One concentration for both classes, so an acceptable label never speaks for blind.
-        concentration = np.exp(parameters[3 + source])
-        good, bad = (1 - rate) * concentration, rate * concentration
-        seen = special.betaln(good + counts[:, source, 0], bad + counts[:, source, 1])
-        return seen - special.betaln(good, bad)
-
-    exact, blind, safe = _rates(parameters)
-    return (
-        beta_binomial(MISMATCH, safe),
-        beta_binomial(MISMATCH, blind) + beta_binomial(EXACT, exact),
+    exact, blind, safe = (
+        special.betaln(good + counts[:, source, 0], bad + counts[:, source, 1])
+        - special.betaln(good, bad)
+        for source, (good, bad) in zip(
+            (EXACT, MISMATCH, MISMATCH), _shapes(parameters), strict=True
+        )
     )
+    return safe, exact + blind
 
 
 def _link_terms(scores: np.ndarray) -> np.ndarray:
@@ -181,23 +200,3 @@ def _link_terms(scores: np.ndarray) -> np.ndarray:
     terms[:, 1] = np.arcsinh(scores / _LINK_RESOLUTION)
     terms[:, 2] = np.arcsinh((scores - 1) / _LINK_RESOLUTION)
     return terms
-
-
-def _anchors(counts: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Label counts from the surest regions, for the three rates of `_rates`."""
-    rising = counts[np.argsort(scores, kind="stable")]
-    return np.array(
-        [
-            _purest_start(rising[::-1, EXACT], 1),
-            _purest_start(rising[::-1, MISMATCH], 1),
-            _purest_start(rising[:, MISMATCH], 0),
-        ]
-    )
-
-
-def _purest_start(counts: np.ndarray, label: int, z: float = 3.0) -> np.ndarray:
-    """The total of the first rows, as many as give `label` the highest Wilson lower bound."""
-    totals = counts.cumsum(axis=0)
-    n, hits = np.maximum(totals.sum(axis=1), 1), totals[:, label]
-    bound = (hits + z**2 / 2 - z * np.sqrt(hits * (1 - hits / n) + z**2 / 4)) / (n + z**2)
-    return totals[bound.argmax()]

@@ -10,12 +10,14 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
+from blindspot_pp.classifier.detector.dependence import Dependence
+
 _FOLDS = 3
 _MOST_ROWS = 16_000  # for one tree, so that a fit's time grows no faster than its data
 _MOST_LEAVES = 2_000
 _MOST_DEPTH = 24
 _PAIRED_FEATURES = 5
-_SHRINKAGES = np.array([0.0, 0.5, 2.0, 8.0, 32.0])
+_SHRINKAGES = np.array([0.0, 0.5, 2.0, 8.0, 32.0, 128.0])
 _CHUNK = 512
 
 
@@ -56,6 +58,7 @@ def grow_trees(
     points: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
+    dependence: Dependence,
     rng: np.random.RandomState,
     *,
     repeats: int,
@@ -74,7 +77,7 @@ def grow_trees(
     trees, held_out = [], []
     with config_context(skip_parameter_validation=True):
         for _ in range(repeats):
-            for fold, rest in folds(n, _FOLDS, rng):
+            for fold, rest in dependence.folds(_FOLDS, rng):
                 rows = rest[:_MOST_ROWS]
                 tree = ExtraTreeRegressor(
                     max_depth=_MOST_DEPTH,
@@ -109,15 +112,6 @@ def grow_trees(
     )
     gains = sum(tree.compute_feature_importances(normalize=False) for tree in trees)
     return fitted, scores[:, best], gains[:width]
-
-
-def folds(n: int, count: int, rng: np.random.RandomState) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Shuffled (held-out rows, training rows). A lone row has to serve as both."""
-    order = rng.permutation(n)
-    if n == 1:
-        return [(order, order)]
-    parts = np.array_split(np.arange(n), min(count, n))
-    return [(order[part], np.roll(order, -part[0])[len(part) :]) for part in parts]
 
 
 def _expand(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
