@@ -1,0 +1,64 @@
+"""How good an answer is, measured against known classes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blindspot_pp.aggregation.result import TIE_TOLERANCE, Result
+from blindspot_pp.aggregation.setting import known_classes
+
+_LEAST_PROBABILITY = 1e-6
+_BINS = 10
+
+
+class Scores(NamedTuple):
+    """Means over the items with a truth. An item tied among k classes counts 1/k for each."""
+
+    accuracy: float
+    f1: float
+    """With two classes, the F1 of the positive one. With more, the mean over those that occur."""
+    log_loss: float
+    """The mean of -ln max(P(truth), 1e-6)."""
+    ece: float
+    """The expected calibration error of the top class, in 10 bins of equal width."""
+
+
+def score(result: Result, truth: Any) -> Scores:
+    """Score a result against a mapping or Series from item to class.
+
+    Of two classes the second is the positive one, unless it is the constraint's safe class.
+    """
+    known = known_classes(truth, result.data.items, result.data.classes, "truth")
+    return score_proba(result.proba.to_numpy(), known, positive_class(result))
+
+
+def positive_class(result: Result) -> int:
+    """The position of the class that F1 describes when there are two."""
+    return 0 if result.setting.safe == 1 else 1
+
+
+def score_proba(proba: np.ndarray, truth: np.ndarray, positive: int = 1) -> Scores:
+    """Score (item, class) probabilities against each item's class position, or -1 if unknown."""
+    known = truth >= 0
+    if not known.any():
+        raise ValueError("truth gives no item a class, so there is nothing to score")
+    proba, truth = np.asarray(proba[known], dtype=float), truth[known]
+    at_truth = np.arange(len(truth)), truth
+    confidence = proba.max(axis=1)
+    is_best = proba >= confidence[:, None] - TIE_TOLERANCE
+    chosen = is_best / is_best.sum(axis=1, keepdims=True)
+    credit = chosen[at_truth]
+
+    n_classes = proba.shape[1]
+    hits = np.bincount(truth, credit, n_classes)
+    chosen_or_true = chosen.sum(axis=0) + np.bincount(truth, minlength=n_classes)
+    occurs = chosen_or_true > 0
+    f1 = 2 * hits / np.where(occurs, chosen_or_true, 1)
+
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    return Scores(
+        accuracy=float(credit.mean()),
+        f1=float(f1[positive] if n_classes == 2 else f1[occurs].mean()),
+        log_loss=float(np.log(1 / np.maximum(proba[at_truth], _LEAST_PROBABILITY)).mean()),
+        ece=float(np.abs(np.bincount(bins, credit - confidence)).sum() / len(truth)),
+    )
