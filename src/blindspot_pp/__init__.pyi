@@ -5,5 +5,8 @@ from .aggregation import aggregate as aggregate
 from .classifier import BlindSpotDetector as BlindSpotDetector
 from .labels import Labels as Labels
 from .labels import read_labels as read_labels
+from .loading import load as load
 from .notices import BlindspotWarning as BlindspotWarning
 from .oil import AskForHelp as AskForHelp
+from .oil import collect_corrections as collect_corrections
+from .oil import collect_demonstrations as collect_demonstrations
