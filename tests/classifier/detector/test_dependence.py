@@ -26,6 +26,14 @@ def test_a_hazard_that_lasts_an_episode_does_not_make_the_other_paths_look_safe(
     assert chance[new[:, 0] < 0.5].mean() < 0.05
 
 
+def test_a_hazard_met_once_is_flagged_where_it_was_met():
+    points = paths(np.random.default_rng(0), 20)
+    corrected = np.isin(np.arange(2000), range(505, 530))
+    detector = BlindSpotDetector(constrained=True).fit(points, corrected)
+    assert detector.predict(points[corrected] + 0.001).mean() > 0.9
+    assert detector.predict(points[~corrected] + 0.001).mean() < 0.1
+
+
 def test_paths_are_held_out_in_stretches_and_shuffled_rows_alone():
     rng = np.random.default_rng(0)
     points, shuffled = paths(rng, 10), rng.permutation(1000)

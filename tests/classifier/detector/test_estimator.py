@@ -33,6 +33,7 @@ def chance(detector, points):
     return detector.predict_proba(points)[:, 1]
 
 
+@pytest.mark.filterwarnings("ignore:the unacceptable labels show no pattern")
 @parametrize_with_checks(
     [BlindSpotDetector(mistake_cost=2)], expected_failed_checks=lambda _: DEPARTURES
 )
@@ -69,6 +70,14 @@ class TestProbabilities:
         points, labels = planted.continuous(1000, rate=0.4)
         rows = np.r_[:1000, np.flatnonzero(labels)[:3]]
         assert exact().fit(points[rows], labels[rows]).scale_ == "surest region"
+
+    def test_a_stray_label_does_not_make_everywhere_blind(self, planted):
+        detector = exact().fit(planted.rng.random((3000, 2)), np.arange(3000) == 0)
+        assert detector.predict(planted.grid).mean() < 0.05
+
+    def test_labels_without_a_pattern_or_repeats_draw_a_warning(self, planted):
+        with pytest.warns(BlindspotWarning, match="show no pattern"):
+            exact().fit(*planted.continuous(1000, rate=0.2, safe_rate=0.2))
 
     def test_they_are_calibrated_where_the_truth_is_gradual(self, planted):
         points = planted.rng.random((6000, 2))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 _MOST_LANDMARKS = 2_048  # bounds the cost of a distance, so that fitting stays linear
-_USUAL = 0.95  # the quantile of the gaps in the feedback that still counts as covered
+_USUAL = 0.99  # the quantile of the gaps in the feedback that still counts as covered
 _FADE = 0.6  # standard deviations past the usual gap over which a classifier's word fades
 _CHUNK = 128
 

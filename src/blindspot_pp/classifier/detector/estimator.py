@@ -218,6 +218,11 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
     def _warn_of_doubts(self) -> None:
         if not self.converged_:
             warn("the noise model did not converge, so the probabilities may be off")
+        if self.scale_ == "surest region" and self._fit.patternless:
+            warn(
+                "the unacceptable labels show no pattern in these features and few observations "
+                "repeat, so the probabilities are a guess; add features, or give label_rate"
+            )
         if self.budget_overrun_ > 0:
             warn(
                 f"{self._rates.known_share:.1%} of the labelled steps are at observations labelled "

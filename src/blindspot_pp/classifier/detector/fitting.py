@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from scipy.special import expit, logit
 
 from blindspot_pp.classifier.detector.committee import Committee, fit_committee
@@ -20,6 +21,8 @@ from blindspot_pp.classifier.detector.trees import Trees, grow_trees
 
 _REPEATS = (6, 24)  # of the folds of trees, in each round
 _ENOUGH_REPEATED = 20
+_ENOUGH_STRETCHES = 3
+_ENOUGH_TO_JUDGE = 30
 _UNKNOWN = 0.5  # the chance of a blind spot far from all feedback
 ALMOST_SURE = 1 - 1e-9  # only an exact unacceptable label gives more
 
@@ -35,6 +38,15 @@ class Fit:
     counts: np.ndarray
     prior: np.ndarray  # the chance of a blind spot, from the labels of other observations
     posterior: np.ndarray
+
+    @property
+    def patternless(self) -> bool:
+        """Whether many labels are unacceptable, yet their neighbours do not foretell them."""
+        suspect = self.counts[:, :, 1].any(axis=1)
+        if min(suspect.sum(), (~suspect).sum()) < _ENOUGH_TO_JUDGE:
+            return False
+        test = stats.mannwhitneyu(self.prior[suspect], self.prior[~suspect], alternative="greater")
+        return bool(test.pvalue > 0.01)
 
     def probability(self, observations: np.ndarray) -> np.ndarray:
         labelled, rows = self.coverage.find(observations)
@@ -64,10 +76,14 @@ def fit(
     dependence = Dependence.none(len(counts)) if repeating else Dependence.along(observations, row)
     coverage, novelty = survey(observations, counts.sum(axis=(1, 2)), dependence.groups, rng)
     points = coverage.standardised(observations)
+    suspect = counts[:, :, 1].any(axis=1)
+    if len(np.unique(dependence.groups[suspect])) < _ENOUGH_STRETCHES:
+        # A hazard met only once would vanish whenever its stretch was held out.
+        dependence = Dependence.none(len(counts))
 
     fixed = None if label_rate is None else (EXACT if exact.any() else MISMATCH, label_rate)
     noise, relevance = NoiseModel(), None
-    share = (counts[:, :, 1].any(axis=1).sum() + 1) / (len(counts) + 2)
+    share = (suspect.sum() + 1) / (len(counts) + 2)
     scorer: Trees | Committee
     for repeats in _REPEATS:
         targets, weights = noise.targets(counts, share)

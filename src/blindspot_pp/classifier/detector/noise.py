@@ -32,6 +32,7 @@ _PARAMETERS = np.array(
 )
 _N_NOISE = 5
 _STEP = 1e-6
+_LEAST_ASSUMED_RATE = 0.05  # or one stray label would make everywhere the surest region
 _LINK_RESOLUTION = 0.05
 
 
@@ -94,6 +95,11 @@ class NoiseModel:
         patterns, pattern_of = distinct_rows(counts)
         terms = _link_terms(scores)
         ruled_out = np.where(known_blind(counts), -np.inf, 0.0)
+        bounds = _PARAMETERS[:, 2:].copy()
+        if anchors is not None:
+            bounds[:2, 0] = special.logit(_LEAST_ASSUMED_RATE)
+        if fixed is not None:
+            bounds[fixed[0]] = np.clip(special.logit(fixed[1]), -12, 12)
         anchors = np.zeros((3, 2)) if anchors is None else anchors
         centre, width = _PARAMETERS.T[:2]
         nudges = np.vstack([np.zeros(len(centre)), _STEP * np.eye(_N_NOISE, len(centre))])
@@ -123,9 +129,6 @@ class NoiseModel:
             fit = either.sum() - np.logaddexp(0, log_odds).sum() + pull[0]
             return offset @ offset / 2 - fit, offset / width - gradient
 
-        bounds = _PARAMETERS[:, 2:].copy()
-        if fixed is not None:
-            bounds[fixed[0]] = np.clip(special.logit(fixed[1]), -12, 12)
         start = np.clip(self.parameters, *bounds.T)
         best = optimize.minimize(
             loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-7}

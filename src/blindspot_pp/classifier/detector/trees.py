@@ -16,6 +16,7 @@ _FOLDS = 3
 _MOST_ROWS = 16_000  # for one tree, so that a fit's time grows no faster than its data
 _MOST_LEAVES = 2_000
 _MOST_DEPTH = 24
+_MOST_FEATURES = 100  # tried at one split
 _PAIRED_FEATURES = 5
 _SHRINKAGES = np.array([0.0, 0.5, 2.0, 8.0, 32.0, 128.0])
 _CHUNK = 512
@@ -81,6 +82,7 @@ def grow_trees(
                 rows = rest[:_MOST_ROWS]
                 tree = ExtraTreeRegressor(
                     max_depth=_MOST_DEPTH,
+                    max_features=min(features.shape[1], _MOST_FEATURES),
                     min_samples_leaf=1 + len(rows) // _MOST_LEAVES,
                     random_state=rng,
                 ).fit(features[rows], targets[rows], weights[rows], check_input=False)
