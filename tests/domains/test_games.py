@@ -194,6 +194,13 @@ def test_a_faulty_domain_is_refused(change, message):
         Domain(**{"successor": [[1], [END]], "reward": [[0], [1]], "start": [1, 0]} | change)
 
 
+def test_chances_rounded_to_single_precision_are_accepted():
+    domain = Domain(
+        [[END]] * 3, np.zeros((3, 1)), np.float32([0.1, 0.2, 0.7]) * np.float32(1.000001)
+    )
+    assert domain.start.sum() == pytest.approx(1, abs=1e-15)
+
+
 def test_neither_player_is_given_an_action_that_is_illegal_in_a_lookalike_state():
     def world(legal):
         return Domain([[END] * 2] * 2, [[0, 1]] * 2, [0.5, 0.5], legal=legal, observation=[0, 0])

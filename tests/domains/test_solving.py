@@ -36,7 +36,7 @@ def test_solve_matches_the_best_of_all_policies(seed, forward_only):
 
     value = best_values_by_trying_every_policy(transitions, reward, legal, 0.9)
     expected = np.where(legal, reward + 0.9 * transitions @ value, -np.inf)
-    np.testing.assert_allclose(solve(domain), expected, atol=1e-12)
+    np.testing.assert_allclose(solve(domain), expected, atol=1e-11)
 
 
 def test_an_undiscounted_task_with_loops_is_solved():

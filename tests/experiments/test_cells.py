@@ -130,6 +130,7 @@ def test_run_prints_a_summary_by_default(cli):
         (["catcher", "--feedback", "DA"], "no feedback 'DA'"),
         (["catcher", "--pipeline", "fast"], "no pipeline 'fast'"),
         (["catcher", "--budget", 0], "budget is 0"),
+        (["catcher", "--prior", "true"], "use the paper pipeline"),
         (["catcher", "--runs", 0], "runs is 0"),
         (["catcher", "--seed", -1], "seed is -1"),
         (["catcher", "--demonstrations", 5000], "up to the budget"),

@@ -153,7 +153,7 @@ def chances(
     array = numbers(name, values, shape)
     if array.min() < 0:
         raise ValueError(f"{name} holds {array.min()}; a chance cannot be negative")
-    totals = np.atleast_1d(np.where(used, array.sum(axis=-1), 1))
-    if (wrong := abs(totals - 1) > 1e-8).any():
+    totals = np.where(used, array.sum(axis=-1), 1)[..., None]
+    if (wrong := abs(totals - 1) > 1e-5).any():
         raise ValueError(f"the chances in {name} sum to {totals[wrong][0]:g}; make them sum to 1")
-    return array
+    return array if (abs(totals - 1) < 1e-12).all() else numbers(name, array / totals, shape)

@@ -34,7 +34,7 @@ def solve(domain: Domain) -> np.ndarray:
     for _ in range(_MAX_SWEEPS):
         before = value.copy()
         back_up(slice(domain.n_states))
-        if abs(value - before).max() <= 1e-15 * abs(value).max():
+        if abs(value - before).max() <= 1e-14 * abs(value).max():
             return q
     raise ValueError(
         f"the Q values still change after {_MAX_SWEEPS:,} sweeps at discount {domain.discount}, "

@@ -16,6 +16,8 @@ from blindspot_pp.classifier import training_examples
 from blindspot_pp.experiments.cells import GAMES, ORACLES, PAPER_RUNS, Cell, gather, run_cells
 from blindspot_pp.experiments.runner import Settings
 
+Conditions = dict[str, dict[str, Any]]  # names, and the fields of a cell that each changes
+
 BUDGETS = (250, 1000, 2000, 4000)
 LONG_BUDGETS = (1000, 4000, 15_000, 50_000)  # for section 7
 DEPTH = 3  # the paper propagates labels "a few steps"
@@ -24,14 +26,12 @@ F1 = ["f1_seen", "f1_unseen"]
 IN_THE_LOOP = ["reward", "query_rate", "never_query", "always_query"]
 
 DEMONSTRATIONS = Cell(feedback="D-AM")
-ORACLE_POLICIES: dict[str, dict[str, Any]] = {
+ORACLE_POLICIES: Conditions = {
     "optimal oracle": {},
     "suboptimal oracle": {"optimal_oracle": False},
 }
 UNDER_TRAINED = {"training_episodes": 3000}
-CORRECTIONS = {"corrections": {}, "corrections, propagated": {"propagate": DEPTH}}
-
-Axis = Sequence[Any] | Mapping[str, Mapping[str, Any]]
+CORRECTIONS: Conditions = {"corrections": {}, "corrections, propagated": {"propagate": DEPTH}}
 
 
 def table2(settings: Settings) -> xr.Dataset:
@@ -42,7 +42,7 @@ def table2(settings: Settings) -> xr.Dataset:
 
 def table3(settings: Settings) -> xr.Dataset:
     cell = Cell("flappy", budget=max(settings.budgets or BUDGETS))
-    tables: dict[str, dict[str, str]] = {"bin means": {}}
+    tables: Conditions = {"bin means": {}}
     if settings.q_tables is not None:
         tables["given"] = {"q_tables": str(settings.q_tables)}
     found = sweep(
@@ -133,12 +133,14 @@ def figure9(settings: Settings) -> xr.Dataset:
 
 
 def figure10(settings: Settings) -> xr.Dataset:
-    conditions = {
+    conditions: Conditions = {
         **ORACLE_POLICIES,
         **{f"{name}, true prior": own | {"prior": "true"} for name, own in ORACLE_POLICIES.items()},
         "33% optimal, 67% suboptimal": {"optimal_oracle": False, "prior": "mixed"},
     }
     found = _section7(settings, conditions)[["roc", "auc", *IN_THE_LOOP]]
+    # The true prior changes only the threshold, so its curves would hide the first two.
+    found.update(found[["roc", "auc"]].where(~found.condition.str.endswith("true prior")))
     return found.assign_attrs(title="Figure 10. The forest's ranking and its threshold in Catcher")
 
 
@@ -149,7 +151,7 @@ def figure11(settings: Settings) -> xr.Dataset:
 
 
 def figure13(settings: Settings) -> xr.Dataset:
-    conditions = {**CORRECTIONS, "uncorrected (unsafe)": {"feedback": "uncorrected"}}
+    conditions: Conditions = {**CORRECTIONS, "uncorrected (unsafe)": {"feedback": "uncorrected"}}
     found = sweep(settings, Cell(), condition=conditions, budget=settings.budgets or BUDGETS)
     return found[IN_THE_LOOP].assign_attrs(title="Figure 13. Propagated labels in Catcher")
 
@@ -164,7 +166,7 @@ def figure15(settings: Settings) -> xr.Dataset:
     """The budget counts all labels, so each curve starts from demonstrations alone."""
     by_game = []
     for game, first in [("catcher", 250), ("flappy", 1000)]:
-        conditions = {
+        conditions: Conditions = {
             "more demonstrations": {"feedback": "D-AM"},
             "corrections added": {"demonstrations": first, "propagate": DEPTH},
         }
@@ -174,7 +176,9 @@ def figure15(settings: Settings) -> xr.Dataset:
     return found.assign_attrs(title="Figure 15. Demonstrations plus corrections")
 
 
-def sweep(settings: Settings, base: Cell, **axes: Axis) -> xr.Dataset:
+def sweep(
+    settings: Settings, base: Cell, **axes: Sequence[Any] | Mapping[str, Mapping[str, Any]]
+) -> xr.Dataset:
     """Run every combination of the axes, each of which becomes a dimension.
 
     An axis lists values for the field of `Cell` that has its name, or maps names to field changes.
@@ -196,6 +200,6 @@ def sweep(settings: Settings, base: Cell, **axes: Axis) -> xr.Dataset:
     return xr.Dataset(variables, {**found.coords, **{name: list(a) for name, a in axes.items()}})
 
 
-def _section7(settings: Settings, conditions: Axis) -> xr.Dataset:
+def _section7(settings: Settings, conditions: Conditions) -> xr.Dataset:
     budgets = settings.budgets or LONG_BUDGETS
     return sweep(settings, DEMONSTRATIONS, condition=conditions, budget=budgets)

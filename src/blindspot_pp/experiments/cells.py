@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from blindspot_pp.notices import BlindspotWarning, listing, warn
 from blindspot_pp.oracle import FEEDBACK_TYPES, Feedback, Oracle, collect, propagate
 
 GAMES = {"catcher": catcher, "flappy": flappy}
-ORACLES = {"strict": Oracle.strict, "lenient": Oracle.lenient}
+ORACLES: dict[str, Callable[..., Oracle]] = {"strict": Oracle.strict, "lenient": Oracle.lenient}
 PRIORS = ("estimated", "true", "mixed")
 MIXED_SHARE = 0.33
 PAPER_RUNS = 25
@@ -79,6 +79,10 @@ class Cell:
             raise ValueError(
                 f"demonstrations is {self.demonstrations}; give 0 up to the budget, {self.budget}"
             )
+        if self.pipeline == "best" and self.prior != "estimated":
+            raise ValueError(
+                f"the best pipeline takes no {self.prior} prior; use the paper pipeline"
+            )
         rule = FEEDBACK_TYPES[self.feedback]
         if self.propagate and not (rule.exact and rule.in_episodes):
             raise ValueError(
@@ -121,9 +125,7 @@ def run_cell(cell: Cell, seed: int = 0, run: int = 0) -> dict[str, Any]:
     fit_seed = int(np.random.default_rng([seed, run, 1]).integers(2**31))
     began = time.perf_counter()
     model = PIPELINES[cell.pipeline](feedback, fit_seed)
-    if cell.prior != "estimated":
-        if not isinstance(model, ForestModel):
-            raise ValueError(f"the {cell.pipeline} pipeline takes no {cell.prior} prior; use paper")
+    if isinstance(model, ForestModel):
         if cell.prior == "true":
             model = model.with_prior(oracle.blind_spots[feedback.seen].mean())
         elif for_prior is not None:
@@ -159,12 +161,14 @@ def run_cells(
 
     The other arguments are those of `Settings`.
     """
+    if not cells:
+        raise ValueError("there are no cells; give at least one")
     settings = Settings(runs, seed, jobs, cache)
     runs = runs or PAPER_RUNS
     todo = []
     for cell in cells:
         game = None if cell.q_tables is None else cell.load_game()
-        tables = game and joblib.hash((game.real_q, game.sim_q))
+        tables = None if game is None else joblib.hash((game.real_q, game.sim_q))
         todo += [_Run(cell, seed, run, tables) for run in range(runs)]
     results = run_jobs(_noting_warnings, todo, settings)
 

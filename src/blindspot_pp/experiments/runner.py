@@ -43,7 +43,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name, least, most in [("runs", 1, MAX_RUNS), ("jobs", 1, 1024), ("seed", 0, 2**63 - 1)]:
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and least <= value <= most):
+            if value is not None and not (
+                isinstance(value, Integral) and least <= int(value) <= most
+            ):
                 raise ValueError(
                     f"{name} is {value!r}; give a whole number from {least} to {most:,}"
                 )

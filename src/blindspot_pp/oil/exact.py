@@ -57,5 +57,5 @@ def oracle_in_the_loop(game: Game, ask: Callable[[np.ndarray], ArrayLike] | Arra
             break
         state, merged = np.unique(successor[running], return_inverse=True)
         chance = np.bincount(merged, onward[running])
-    visits = np.bincount(real.observation, visits, real.n_observations)
-    return Outcome(float(reward), float(visits[flags].sum() / visits.sum()), visits)
+    seen = np.bincount(real.observation, visits, real.n_observations)
+    return Outcome(float(reward), float(seen[flags].sum() / seen.sum()), seen)

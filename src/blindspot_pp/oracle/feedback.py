@@ -1,12 +1,11 @@
 """What an oracle said about an agent, one row per label."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-if TYPE_CHECKING:
-    from blindspot_pp.labels import Labels
+from blindspot_pp.labels import Labels
 
 UNKNOWN = -1
 """Stands for an action or a state that a row does not have."""
@@ -59,14 +58,10 @@ class Feedback:
         return np.unique(self.source[self.exact]).tolist()
 
     @property
-    def labels(self) -> "Labels":
+    def labels(self) -> Labels:
         """Observations as items and sources as annotators."""
-        import pandas as pd
-
-        from blindspot_pp.labels import Labels
-
         columns = {"item": self.observation, "annotator": self.source, "label": self.label}
-        return Labels.from_long(pd.DataFrame(columns), **{name: name for name in columns})
+        return Labels.from_long(pd.DataFrame(columns), *columns)
 
     def __len__(self) -> int:
         return len(self.label)

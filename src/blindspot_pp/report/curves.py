@@ -25,11 +25,12 @@ _SHARES = {"f1_seen", "f1_unseen", "aggregation_accuracy", "auc"}
 def plot_table(results: xr.Dataset) -> Figure:
     """A row for each combination of conditions, and a column for each measure."""
     means, errors = (statistic.to_dataframe() for statistic in mean_and_error(results))
+    conditions = means.index.to_frame().values
     rows = [
-        [*conditions, *map(format_estimate, mean, error)]
-        for conditions, mean, error in zip(means.index, means.values, errors.values, strict=True)
+        [*condition, *map(format_estimate, mean, error)]
+        for condition, mean, error in zip(conditions, means.values, errors.values, strict=True)
     ]
-    header = [""] * means.index.nlevels + [NAMES.get(name, name) for name in means.columns]
+    header = [NAMES.get(name, name) for name in (*means.index.names, *means.columns)]
     figure = Figure((max(6, 1.5 * len(header)), 0.8 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.set_axis_off()

@@ -69,6 +69,7 @@ def plot_mismatches(results: xr.Dataset) -> Figure:
     for column, condition in zip(grid.T, counts, strict=True):
         column[0].set_title(condition.condition.item(), fontsize=10)
         for axes, group in zip(column, condition, strict=True):
+            axes.use_sticky_edges = False
             below = np.zeros(group.sizes["mismatch_share"])
             for bars, colour in zip(group, ["C0", "C3"], strict=True):
                 label = f"Dawid-Skene says {bars.verdict.item()}"

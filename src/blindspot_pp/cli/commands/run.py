@@ -25,8 +25,9 @@ def command(
     oracle: Annotated[str, Option(help="strict or lenient.")] = "lenient",
     budget: Annotated[int, Option(help="Labels to collect in each run.")] = 4000,
     pipeline: Annotated[
-        str, Option(help="paper, or paper with other aggregation: bayes, majority, all-labels.")
-    ] = "paper",
+        str,
+        Option(help="best, paper, or paper with other aggregation: bayes, majority, all-labels."),
+    ] = "best",
     runs: Annotated[int, Option(help="Runs to average over.")] = 1,
     seed: Annotated[int, Option(help="Fixes the result.")] = 0,
     optimal_oracle: Annotated[

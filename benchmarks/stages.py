@@ -1,0 +1,114 @@
+"""Time each stage of the blind-spot pipeline, and the classifier beside scikit-learn's own search.
+
+Run: python benchmarks/stages.py
+"""
+
+import time
+import warnings
+from collections import defaultdict
+from contextlib import contextmanager
+
+import numpy as np
+from imblearn.over_sampling import RandomOverSampler
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import f1_score
+from sklearn.model_selection import ParameterSampler, StratifiedKFold, train_test_split
+
+from blindspot_pp import BlindspotWarning
+from blindspot_pp.classifier import fit_forest, training_examples
+from blindspot_pp.classifier.forest.search import SETTINGS
+from blindspot_pp.domains import catcher, flappy
+from blindspot_pp.experiments import Cell, evaluate
+from blindspot_pp.experiments.cells import gather
+
+SEEDS = range(5)
+CELLS = [
+    Cell("catcher", "R-A", "strict", 4000),
+    Cell("catcher", "C", "lenient", 4000),
+    Cell("catcher", "D-AM", "lenient", 4000),
+    Cell("flappy", "C", "lenient", 4000),
+    Cell("flappy", "D-AM", "strict", 4000),
+    Cell("catcher", "C", "lenient", 40_000),
+]
+SMALL_STAGES = ["collect", "aggregate", "evaluate"]
+
+
+def plain_classifier(examples, seed):
+    """The same ten settings, three folds and final fit, with `RandomForestClassifier`."""
+    features, label, weight = examples.features, examples.label, examples.weight
+
+    def fit(setting, rows):
+        if label[rows].mean() < 0.5:
+            sampler = RandomOverSampler(random_state=seed)
+            rows = sampler.fit_resample(rows[:, None], label[rows])[0][:, 0]
+        forest = RandomForestClassifier(random_state=seed, **setting)
+        return forest.fit(features[rows], label[rows], sample_weight=weight[rows])
+
+    def score(setting):
+        folds = StratifiedKFold(3, shuffle=True, random_state=seed).split(features, label)
+        return sum(f1_score(label[b], fit(setting, a).predict(features[b])) for a, b in folds)
+
+    best = max(ParameterSampler(SETTINGS, 10, random_state=seed), key=score)
+    rows = np.arange(len(label))
+    train, held_out = train_test_split(rows, test_size=0.3, stratify=label, random_state=seed)
+    return fit(best, train).predict_proba(features[held_out])
+
+
+@contextmanager
+def timed(seconds, stage):
+    began = time.process_time()
+    yield
+    seconds[stage].append(time.process_time() - began)
+
+
+def time_cell(cell):
+    """The mean CPU milliseconds of each stage, once its code is compiled."""
+    seconds = defaultdict(list)
+    for seed in SEEDS:
+        training_examples(gather(cell, seed, 0)[1])
+        with timed(seconds, "collect"):
+            oracle, feedback, _ = gather(cell, seed, 0)
+        with timed(seconds, "aggregate"):
+            examples = training_examples(feedback)
+        with timed(seconds, "classifier"):
+            model = fit_forest(examples, seed=seed)
+        with timed(seconds, "evaluate"):
+            evaluate(oracle, feedback, model)
+        with timed(seconds, "plain"):
+            plain_classifier(examples, seed)
+    return {stage: 1000 * np.mean(times) for stage, times in seconds.items()}
+
+
+def main():
+    warnings.simplefilter("ignore", BlindspotWarning)
+    warnings.filterwarnings("ignore", "The least populated class")
+    print(
+        "| Cell | Collect | Aggregate | Evaluate | Classifier | First three / classifier |", end=""
+    )
+    print(" Plain scikit-learn | Speed-up |\n|---|---|---|---|---|---|---|---|")
+    for cell in CELLS:
+        ms = time_cell(cell)
+        small, ours = [ms[stage] for stage in SMALL_STAGES], ms["classifier"]
+        columns = [
+            f"{cell.game}, {cell.oracle} {cell.feedback}, {cell.budget:,}",
+            *(f"{stage:.1f} ms" for stage in small),
+            f"{ours:.0f} ms",
+            f"{sum(small) / ours:.3f}",
+            f"{ms['plain']:.0f} ms",
+            f"{ms['plain'] / ours:.1f}x",
+        ]
+        print("|", " | ".join(columns), "|", flush=True)
+
+    print("\n| Game | States | Build and solve both worlds |\n|---|---|---|")
+    seconds = defaultdict(list)
+    for build in (catcher, flappy):
+        for _ in SEEDS:
+            build.cache_clear()
+            with timed(seconds, build):
+                game = build()
+        mean = 1000 * np.mean(seconds[build])
+        print(f"| {build.__name__} | {game.real.n_states:,} | {mean:.0f} ms |")
+
+
+if __name__ == "__main__":
+    main()
