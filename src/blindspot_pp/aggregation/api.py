@@ -1,6 +1,7 @@
 """`aggregate`: from labels in any form to a result."""
 
 from collections.abc import Hashable, Iterable
+from functools import partial
 from typing import Any
 
 from blindspot_pp.aggregation import checks
@@ -22,7 +23,7 @@ def aggregate(
     gold: Any = None,
     history: Any = None,
     seed: int = 0,
-) -> Result:
+) -> Result | Any:
     """Estimate each item's true class from noisy labels.
 
     Args:
@@ -38,10 +39,18 @@ def aggregate(
         history: An earlier result, or a table of annotators with `accuracy` and `count`. An
             accuracy without a count is held fixed.
         seed: Fixes the draws of a method that samples.
+
+    Returns:
+        A `Result`, or a `MultiResult` for labels with several choices per answer.
     """
     chosen = as_method(method)
     data = as_labels(labels, classes)
     check_size(data)
+    if data.choices:
+        from blindspot_pp.aggregation.choices import aggregate_choices
+
+        each = partial(aggregate, constrained=constrained, safe=safe, method=chosen, seed=seed)
+        return aggregate_choices(each, data, prior, gold, history)
     setting = make_setting(
         data.annotators,
         data.classes,

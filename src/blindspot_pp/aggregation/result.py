@@ -1,5 +1,6 @@
-"""The answer in the user's own ids and classes."""
+"""The answer in the user's own ids and classes. Each tool loads its module on first use."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -7,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.aggregation.answers import TIE_TOLERANCE as TIE_TOLERANCE
+from blindspot_pp.aggregation.answers import Answers
 from blindspot_pp.aggregation.problem import Fit, Method
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.labels.table import Labels
-from blindspot_pp.notices import listing
 
 if TYPE_CHECKING:
     import xarray as xr
 
-TIE_TOLERANCE = 1e-5
+    from blindspot_pp.aggregation.continuing import Prediction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Answers):
     """What `aggregate` found."""
 
     data: Labels
@@ -31,43 +33,6 @@ class Result:
     method: Method
     fit: Fit
     """The answer as plain arrays."""
-
-    @cached_property
-    def proba(self) -> pd.DataFrame:
-        """Item x class probabilities. An item with no label gets the prior."""
-        proba = self.fit.proba.astype(float)
-        unlabelled = np.flatnonzero(np.isnan(proba[:, 0]))
-        proba[unlabelled] = self.fit.prior
-        if self.gold is not None:
-            known = unlabelled[self.gold[unlabelled] >= 0]
-            proba[known] = self.gold[known, None] == np.arange(proba.shape[1])
-        proba /= np.einsum("ik->i", proba)[:, None]
-        return pd.DataFrame(proba, self.data.items, self.data.classes, copy=False)
-
-    @cached_property
-    def labels(self) -> pd.Series:
-        """Each item's most probable class, or a missing value if it has no label.
-
-        A tie goes to the class that comes first in `proba`, and is marked in `ties`.
-        """
-        classes = self.data.classes.to_series()
-        decided = self._is_decided
-        if not decided.all() and classes.dtype.kind in "biu":  # floats would change the classes
-            classes = classes.convert_dtypes()
-        chosen = classes.array.take(np.where(decided, self._chosen, -1), allow_fill=True)
-        return pd.Series(chosen, self.data.items, name="label", dtype=classes.dtype)
-
-    @cached_property
-    def confidence(self) -> pd.Series:
-        """The probability of each item's chosen class."""
-        chosen = np.take_along_axis(self.proba.to_numpy(), self._chosen[:, None], axis=1)
-        return pd.Series(chosen[:, 0], self.data.items, name="confidence")
-
-    @cached_property
-    def ties(self) -> pd.Series:
-        """Whether another class is as probable as the chosen one."""
-        tied = self._is_best.sum(axis=1) > 1
-        return pd.Series(tied & self._is_decided, self.data.items, name="tie")
 
     @property
     def prior(self) -> pd.Series:
@@ -103,6 +68,57 @@ class Result:
         """Draws of `prior` and `confusion` that ArviZ reads, or None unless the method samples."""
         return self.fit.posterior
 
+    @cached_property
+    def annotators(self) -> pd.DataFrame:
+        """A row per annotator: labels given, accuracy with a 90% interval, information and flags.
+
+        The table can be passed to a later fit as `history=`.
+        """
+        from blindspot_pp.aggregation.analysis.annotators import rate_annotators
+
+        return rate_annotators(self)
+
+    @cached_property
+    def alpha(self) -> float:
+        """Krippendorff's alpha for unordered classes: 1 is full agreement, and 0 is chance."""
+        from blindspot_pp.aggregation.analysis.agreement import krippendorff_alpha
+
+        return krippendorff_alpha(self.data)
+
+    def suggest(self, n: int = 10, *, among: Any = None) -> pd.DataFrame:
+        """The `n` items on which one more label is expected to gain the most, best first.
+
+        `among` says who could give it: a list of annotators, or a table of the (item, annotator)
+        pairs that are possible. Each row then also names the annotator to ask.
+        """
+        from blindspot_pp.aggregation.analysis.suggesting import suggest
+
+        return suggest(self, n, among)
+
+    def predict(self, labels: Any) -> "Prediction":
+        """Answers for new labels, in any form that `aggregate` takes, without fitting again.
+
+        Annotators are matched by id. One that the fit has not met is as reliable as the crowd.
+        """
+        from blindspot_pp.aggregation.continuing import predict
+
+        return predict(self, labels)
+
+    def update(self, labels: Any, *, gold: Any = None) -> "Result":
+        """A new result for the labels so far and these new ones, started from this fit.
+
+        Items and annotators are matched by id. The rows of a list or an array are new items.
+        """
+        from blindspot_pp.aggregation.continuing import update
+
+        return update(self, labels, gold)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result, with its labels, to one file that `blindspot_pp.load` opens."""
+        from blindspot_pp.aggregation.saving import save
+
+        save(self, path)
+
     def to_xarray(self) -> "xr.Dataset":
         """The per-item answers, the prior and the confusion matrices as one Dataset."""
         import xarray as xr
@@ -126,25 +142,21 @@ class Result:
         )
 
     def __repr__(self) -> str:
-        status = "converged" if self.converged else "did not converge"
-        lines = [f"{self.method.name} on {self.data!r}: {status} after {self.n_iter} iterations"]
-        if self.setting.safe is not None:
-            lines.append(
-                f"constrained, with safe class {listing([self.data.classes[self.setting.safe]])}"
-            )
-        return "\n".join(lines)
+        from blindspot_pp.aggregation.analysis.summary import as_text
+
+        return as_text(self._summary)
+
+    def _repr_html_(self) -> str:
+        from blindspot_pp.aggregation.analysis.summary import as_html
+
+        return as_html(self._summary)
 
     @cached_property
-    def _chosen(self) -> np.ndarray:
-        return self._is_best.argmax(axis=1)
+    def _summary(self) -> dict[str, str]:
+        from blindspot_pp.aggregation.analysis.summary import summarise
+
+        return summarise(self)
 
     @property
-    def _is_best(self) -> np.ndarray:
-        proba = self.proba.to_numpy()
-        best = np.take_along_axis(proba, proba.argmax(axis=1)[:, None], axis=1)
-        return proba >= best - TIE_TOLERANCE
-
-    @property
-    def _is_decided(self) -> np.ndarray:
-        has_label = np.diff(self.data.offsets) > 0
-        return has_label if self.gold is None else has_label | (self.gold >= 0)
+    def _shares(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.fit.proba, self.fit.prior

@@ -1,0 +1,120 @@
+"""Rates annotators by the labels that a fit expects them to have given to each true class."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln, xlogy
+
+from blindspot_pp.aggregation.combining import counts_of
+
+if TYPE_CHECKING:
+    from blindspot_pp.aggregation.result import Result
+
+_Z_90 = 1.6449
+
+# A spammer tells at most this share of what the crowd's labels tell, and its labels are this many
+# times more probable if it ignores the items than if it works as the crowd does.
+_SPAMMER_INFORMATION = 0.05
+_SPAMMER_ODDS = 30
+_LEAST_LABELS = 10
+
+# Renaming an inverted annotator's labels gains this much accuracy, by this many standard errors.
+_INVERTED_GAIN = 0.1
+_INVERTED_Z = 3
+
+
+def rate_annotators(result: "Result") -> pd.DataFrame:
+    """The table of `Result.annotators`."""
+    counts = result.fit.counts.astype(float)
+    given, doubt = _labels_and_doubt(result)
+    # With no label to go by, the model's own estimate stands.
+    expected = np.einsum("akk,k->a", result.fit.confusion, result.fit.prior)
+    expected /= np.einsum("akl,k->a", result.fit.confusion, result.fit.prior)
+    accuracy = np.where(
+        given > 0, _ratio(np.einsum("akk->a", counts), counts.sum((1, 2))), expected
+    )
+    low, high = _interval(accuracy, given, doubt)
+    information = _information(counts)
+    spammer = _is_spammer(counts, information)
+    columns = {
+        "labels": given.round().astype(np.int64),
+        "accuracy": accuracy.clip(0, 1),
+        "accuracy_low": low,
+        "accuracy_high": high,
+        "information": information / np.log(2),
+        "spammer": spammer,
+        "inverted": _is_inverted(counts) & ~spammer,
+    }
+    return pd.DataFrame(columns, result.data.annotators)
+
+
+def _labels_and_doubt(result: "Result") -> tuple[np.ndarray, np.ndarray]:
+    """Per annotator, its labels, and the summed variance of whether each is right."""
+    data = result.data
+    item, annotator, n_annotators = data.item, data.annotator, len(data.annotators)
+    weight = counts_of(data) if data.weights is None else counts_of(data) * data.weights[item]
+    right = result.fit.proba[item, data.label]
+    doubt = np.bincount(annotator, weight * right * (1 - right), n_annotators)
+    return np.bincount(annotator, weight, n_annotators), doubt
+
+
+def _interval(accuracy: np.ndarray, given: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    """Wilson's interval, from the labels less the information that unknown truths withhold."""
+    centre = (accuracy * given + 1) / (given + 2)
+    n = np.maximum(given - doubt / (centre * (1 - centre)), 0)
+    spread = _Z_90 * np.sqrt(n * np.maximum(accuracy * (1 - accuracy), 0) + _Z_90**2 / 4)
+    ends = n * accuracy + _Z_90**2 / 2 + np.stack([-spread, spread])
+    return (ends / (n + _Z_90**2)).clip(0, 1)
+
+
+def _information(counts: np.ndarray) -> np.ndarray:
+    """In nats, how far one label moves an item's class probabilities from the class shares.
+
+    Unlike mutual information, this credits a source that gives one class or abstains.
+    """
+    shares = np.maximum(counts.sum(axis=(0, 2)) / counts.sum(), 1e-30)
+    by_label = counts.sum(axis=1)
+    total = xlogy(counts, counts).sum(axis=(1, 2)) - xlogy(by_label, by_label).sum(axis=1)
+    total -= counts.sum(axis=2) @ np.log(shares)
+    return np.maximum(_ratio(total, by_label.sum(axis=1)), 0)
+
+
+def _is_spammer(counts: np.ndarray, information: np.ndarray) -> np.ndarray:
+    by_label, n_classes = counts.sum(axis=1), counts.shape[1]
+    given = by_label.sum(axis=1)
+    # Even random labels seem to tell about half a nat for each free entry of their table.
+    free = np.count_nonzero(by_label > 0.5, axis=1) * (n_classes - 1)
+    beyond_chance = information - _ratio(free / 2, given)
+    tells_little = beyond_chance < _SPAMMER_INFORMATION * np.average(information, weights=given)
+
+    crowd = counts.sum(axis=0) + 0.5
+    like_the_crowd = np.einsum("akl,kl->a", counts, np.log(crowd / crowd.sum(axis=1)[:, None]))
+    ignoring_items = (
+        gammaln(by_label + 1).sum(axis=1) + gammaln(n_classes) - gammaln(given + n_classes)
+    )
+    is_clear = ignoring_items - like_the_crowd > np.log(_SPAMMER_ODDS)
+    return tells_little & is_clear & (given.round() >= _LEAST_LABELS)
+
+
+def _is_inverted(counts: np.ndarray) -> np.ndarray:
+    """Whether the labels would be clearly more accurate with their names swapped around."""
+    right = np.einsum("akk->ak", counts)
+    given = counts.sum(axis=(1, 2))
+    needed = np.maximum(_INVERTED_GAIN * given, _INVERTED_Z**2)
+    at_most = np.minimum(counts.max(axis=1).sum(axis=1), counts.max(axis=2).sum(axis=1))
+    inverted = np.zeros(len(counts), dtype=bool)
+    for annotator in np.flatnonzero(at_most - right.sum(axis=1) > needed):
+        from scipy.optimize import linear_sum_assignment
+
+        truth, label = linear_sum_assignment(counts[annotator], maximize=True)
+        moved = truth != label
+        mended = counts[annotator, truth[moved], label[moved]].sum()
+        broken = right[annotator, moved].sum()
+        gain = mended - broken
+        inverted[annotator] = gain > max(needed[annotator], _INVERTED_Z * np.sqrt(mended + broken))
+    return inverted
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return part / np.where(whole > 0, whole, 1)

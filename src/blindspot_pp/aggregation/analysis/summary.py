@@ -1,0 +1,126 @@
+"""The few lines that a result shows in a terminal or a notebook."""
+
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from blindspot_pp.notices import listing
+
+if TYPE_CHECKING:
+    from blindspot_pp.aggregation.choices import MultiResult
+    from blindspot_pp.aggregation.result import Result
+
+SETTLED = 0.9
+"""An item counts as settled from this confidence on."""
+
+_MOST_CLASSES = 6
+_MOST_IDS = 3
+
+
+def summarise(result: "Result | MultiResult") -> dict[str, str]:
+    """One line of text for each topic."""
+    by_class = getattr(result, "by_class", None)
+    first = next(iter(by_class.values())) if by_class else result
+    return {
+        "Method": _method(result, first.method.name, bool(by_class)),
+        "Labels": _labels(first),
+        "Constraint": _constraint(first, bool(by_class)),
+        "Classes": _classes(result.prior),
+        "Items": _items(result),
+        "Annotators": _annotators(result),
+    }
+
+
+def as_text(summary: dict[str, str]) -> str:
+    width = max(map(len, summary))
+    return "\n".join(f"{topic:<{width}}  {line}" for topic, line in summary.items())
+
+
+def as_html(summary: dict[str, str]) -> str:
+    left = 'style="text-align: left"'
+    rows = (
+        f"<tr><th {left}>{t}</th><td {left}>{escape(line)}</td></tr>" for t, line in summary.items()
+    )
+    # These classes stop notebooks from typesetting users' text between dollar signs.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+
+
+def counted(n: Any, noun: str) -> str:
+    return f"{int(n):,} {noun}{'s' * (int(n) != 1)}"
+
+
+def item_weights(result: "Result | MultiResult") -> np.ndarray:
+    """How many items each row stands for."""
+    data = result.data
+    return np.ones(len(data.items), dtype=np.int64) if data.weights is None else data.weights
+
+
+def _method(result: "Result | MultiResult", name: str, multi: bool) -> str:
+    line = f"{name}, one yes/no problem per class" if multi else name
+    if not result.n_iter:
+        return line
+    status = "converged" if result.converged else "did not converge"
+    return f"{line}; {status} after {counted(result.n_iter, 'iteration')}"
+
+
+def _labels(result: "Result") -> str:
+    data = result.data
+    line = f"{data.n_labels:,} on {counted(item_weights(result).sum(), 'item')}"
+    line += (
+        ", pooled as one source"
+        if data.pooled
+        else f" from {counted(len(data.annotators), 'annotator')}"
+    )
+    if data.n_missing:
+        line += f"; {counted(data.n_missing, 'row')} had no label"
+    if result.gold is not None:
+        line += f"; gold for {counted(np.count_nonzero(result.gold >= 0), 'item')}"
+    return line
+
+
+def _constraint(result: "Result", multi: bool) -> str:
+    setting = result.setting
+    if setting.safe is None:
+        return "none"
+    line = f"safe class {listing([setting.classes[setting.safe]])} is never mislabelled"
+    return (
+        line if setting.exact.all() else f"{line} by {listing(setting.annotators[setting.exact])}"
+    )
+
+
+def _classes(prior: pd.Series) -> str:
+    shown = prior if len(prior) <= _MOST_CLASSES else prior.nlargest(_MOST_CLASSES)
+    line = ", ".join(f"{listing([name])} {share:.1%}" for name, share in shown.items())
+    return line if len(shown) == len(prior) else f"{line} and {len(prior) - len(shown)} more"
+
+
+def _items(result: "Result | MultiResult") -> str:
+    items, weights = result.items, item_weights(result)
+    answered = items["label"].notna().to_numpy()
+    settled = answered & (items["confidence"].to_numpy() >= SETTLED)
+    parts = [f"{weights @ settled:,} settled (confidence {SETTLED:.0%} or more)"]
+    for text, rows in {
+        "to review": answered & ~settled,
+        "tied": items["tie"].to_numpy(),
+        "against the vote": items["departs"].to_numpy(),
+        "with no label": ~answered,
+    }.items():
+        if rows.any():
+            parts.append(f"{weights @ rows:,} {text}")
+    return ", ".join(parts)
+
+
+def _annotators(result: "Result | MultiResult") -> str:
+    table = result.annotators
+    accuracy = np.average(table["accuracy"], weights=table["labels"])
+    parts = [f"accuracy about {accuracy:.0%}"]
+    if np.ndim(result.alpha) == 0 and not np.isnan(result.alpha):
+        parts[0] += f", Krippendorff's alpha {result.alpha:.2f}"
+    for text, flagged in {"uninformative": table["spammer"], "inverted": table["inverted"]}.items():
+        if flagged.any():
+            ids = table.index[flagged].get_level_values("annotator").unique()
+            more = f" ({len(ids):,} in all)" * (len(ids) > _MOST_IDS)
+            parts.append(f"{text}: {listing(ids, _MOST_IDS)}{more}")
+    return "; ".join(parts)
