@@ -1,0 +1,90 @@
+"""`blindspot-pp aggregate`: from files of labels to one answer per item."""
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
+
+
+@option_groups
+def command(
+    labels: LabelFiles,
+    model: Model,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, em, bayes or majority.")
+    ] = "auto",
+    max_iter: Annotated[int | None, typer.Option(help="The most iterations to run.")] = None,
+    tol: Annotated[
+        float | None, typer.Option(help="The gain at which to stop; 0 never does.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .csv, .tsv, .jsonl, .parquet or .xlsx file, instead of CSV on standard output.",
+        ),
+    ] = None,
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
+    annotators_output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each annotator's accuracy.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the result, for --history.")
+    ] = None,
+) -> None:
+    """Estimate each item's true class. The columns are item, label, confidence and tie."""
+    from blindspot_pp.aggregation.api import aggregate
+    from blindspot_pp.labels.files import check_destinations, write_table
+
+    chosen = _method(method, max_iter=max_iter, tol=tol)
+    check_destinations([output, annotators_output], [*labels.files, model.gold], others=[save])
+    reading = labels.read()
+    result = aggregate(reading.labels, method=chosen, **model.arguments(reading))
+    print(_outcome(result, chosen.name), file=sys.stderr)
+    if save is not None:
+        result.save(save)
+    if annotators_output is not None:
+        write_table(result.annotators.reset_index(), annotators_output)
+    write_table(_answers(result, proba), output)
+
+
+def _method(name: str, **settings: float | None) -> Any:
+    from blindspot_pp.aggregation.methods import as_method
+
+    method: Any = as_method(name)
+    given = {setting: value for setting, value in settings.items() if value is not None}
+    if not all(hasattr(method, setting) for setting in given):
+        raise ValueError(f"--max-iter and --tol do not apply to --method {name}")
+    return dataclasses.replace(method, **given) if given else method
+
+
+def _outcome(result: Any, method: str) -> str:
+    status = "converged" if result.converged else "did not converge"
+    outcome = f"{method}: {status}" + (
+        f" after {result.n_iter} iterations" if result.n_iter else ""
+    )
+    if not result.data.choices and (safe := result.setting.safe) is not None:
+        outcome += f", constrained with the safe class {result.data.classes.tolist()[safe]!r}"
+    return outcome
+
+
+def _answers(result: Any, proba: bool) -> Any:
+    import pandas as pd
+
+    # The fit is in single precision, so further digits would be noise.
+    columns = {
+        "label": result.labels,
+        "confidence": result.confidence.astype("float32"),
+        "tie": result.ties,
+    }
+    if result.data.weights is not None:
+        columns["n"] = result.data.weights
+    if proba:
+        columns |= {f"p_{name}": shares.astype("float32") for name, shares in result.proba.items()}
+    return pd.DataFrame(columns, copy=False).reset_index()

@@ -1,0 +1,217 @@
+"""The options that commands share: which files to read and how, and what to fit to them."""
+
+import csv
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from blindspot_pp.labels.files.options import Options, Repeats, Spellings
+
+if TYPE_CHECKING:
+    from blindspot_pp.labels.files import Reading
+
+
+def option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass, whose fields Typer sees as the command's own parameters."""
+    signature = inspect.signature(command)
+    groups = {
+        name: parameter.annotation
+        for name, parameter in signature.parameters.items()
+        if dataclasses.is_dataclass(parameter.annotation)
+    }
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(*(values.pop(field.name) for field in dataclasses.fields(group)))
+        command(**values)
+
+    parameters = [
+        part.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, own in signature.parameters.items()
+        for part in (
+            inspect.signature(groups[name]).parameters.values() if name in groups else [own]
+        )
+    ]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+
+
+_columns = functools.partial(_option, "Columns")
+_values = functools.partial(_option, "Labels")
+_file = functools.partial(_option, "File")
+_model = functools.partial(_option, "Model")
+
+
+@dataclass(frozen=True)
+class LabelFiles:
+    """The files of labels, and the fields of `Options` as they are typed."""
+
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not; - is standard input."
+            " Several files are read as one set.",
+        ),
+    ]
+    format: Annotated[
+        str | None,
+        _columns(
+            "NAME",
+            "long, wide, grouped, counts, mturk, toloka, label-studio, prodigy, argilla, snorkel, "
+            "mace or get-another-label. By default, what the columns prove.",
+        ),
+    ] = None
+    item: Annotated[list[str] | None, _columns("A,B", "The column(s) that identify an item.")] = (
+        None
+    )
+    annotator: Annotated[
+        list[str] | None,
+        _columns("A,B", "The annotator column; in a wide table, the annotators' columns."),
+    ] = None
+    label: Annotated[str | None, _columns("NAME", "The label column.")] = None
+    question: Annotated[str | None, _columns("NAME", "The question to read, of several.")] = None
+    weights: Annotated[str | None, _columns("NAME", "A grouped table's column of counts.")] = None
+    pooled: Annotated[bool, _columns(None, "Treat all labels as one source.", "--pooled")] = False
+    classes: Annotated[list[str] | None, _values("A,B", "Every class, in order.")] = None
+    missing: Annotated[list[str] | None, _values("A,B", "Values that mean no label.")] = None
+    multi: Annotated[bool, _values(None, "An answer may list several choices.", "--multi")] = False
+    separator: Annotated[
+        str | None, _values("TEXT", "What separates the choices in a cell. Implies --multi.")
+    ] = None
+    spellings: Annotated[
+        Spellings,
+        _values(
+            None, "Labels that differ in case: check merges them unless one annotator uses both."
+        ),
+    ] = "check"
+    repeats: Annotated[
+        Repeats, _values(None, "An annotator's repeated labels on an item: keep all, or the last.")
+    ] = "keep"
+    sheet: Annotated[str | None, _file("NAME", "The sheet of a workbook.")] = None
+    encoding: Annotated[
+        str | None, _file("NAME", "Such as cp1251, for text that is not Unicode or Windows-1252.")
+    ] = None
+    delimiter: Annotated[str | None, _file("CHAR", "The character between cells, or tab.")] = None
+
+    def options(self) -> Options:
+        values = {name: value for name, value in vars(self).items() if name != "files"}
+        for name in "item", "annotator", "classes", "missing":
+            values[name] = split(values[name]) or None
+        classes = values["classes"] or ()
+        if classes and all(c.removeprefix("-").isdecimal() and str(int(c)) == c for c in classes):
+            values["classes"] = list(map(int, classes))
+        if self.delimiter in ("tab", r"\t"):
+            values["delimiter"] = "\t"
+        return Options(**values)
+
+    def read(self) -> "Reading":
+        """Read the files, and say on stderr what they held."""
+        from blindspot_pp.labels.files import read_files
+
+        reading = read_files(self.files, self.options())
+        print(reading, file=sys.stderr)
+        return reading
+
+
+@dataclass(frozen=True)
+class Model:
+    """The arguments of `aggregate`, other than the method, as they are typed."""
+
+    constrained: Annotated[
+        bool,
+        _model(None, "A safe item never gets another label. For exact feedback.", "--constrained"),
+    ] = False
+    exact: Annotated[
+        list[str] | None, _model("A,B", "Hold the constraint for only these annotators.")
+    ] = None
+    safe: Annotated[str | None, _model("CLASS", "The constraint's safe class, if not 0.")] = None
+    prior: Annotated[list[str] | None, _model("A=0.7,B=0.3", "Class shares to hold fixed.")] = None
+    gold: Annotated[
+        Path | None, _model("FILE", "Known classes, in the columns item and truth.")
+    ] = None
+    export_gold: Annotated[
+        bool, _model(None, "Use the known classes that a Toloka or Label Studio export holds.")
+    ] = True
+    history: Annotated[
+        Path | None,
+        _model("FILE", "A saved result, or a table of annotator, accuracy and optionally count."),
+    ] = None
+    seed: Annotated[int, _model("N", "Fixes the draws of a method that samples.")] = 0
+
+    def arguments(self, reading: "Reading") -> dict[str, Any]:
+        """Keywords for `aggregate`, in the ids and classes of the labels that were read."""
+        from blindspot_pp.labels.files import find_classes, find_ids
+
+        labels = reading.labels
+        if self.safe is not None and not (self.constrained or self.exact):
+            raise ValueError("--safe names the constraint's safe class; add --constrained")
+        return {
+            "constrained": find_ids(split(self.exact), labels.annotators) or self.constrained,
+            "safe": 0 if self.safe is None else find_classes([self.safe], labels.classes)[0],
+            "prior": self._prior(reading),
+            "gold": self._gold(reading),
+            "history": self._history(reading),
+            "seed": self.seed,
+        }
+
+    def _prior(self, reading: "Reading") -> Any:
+        from blindspot_pp.labels.files import find_classes
+
+        if not (parts := [part.rpartition("=") for part in split(self.prior)]):
+            return None
+        try:
+            shares = [float(share) for *_, share in parts]
+        except ValueError:
+            raise ValueError(
+                f"--prior takes shares such as a=0.7,b=0.3; got {','.join(self.prior or ())!r}"
+            ) from None
+        if not any(name for name, *_ in parts):
+            return shares
+        classes = find_classes([name for name, *_ in parts], reading.labels.classes)
+        return dict(zip(classes, shares, strict=True))
+
+    def _gold(self, reading: "Reading") -> Any:
+        from blindspot_pp.labels.files import read_truth
+
+        gold = reading.gold if self.export_gold else None
+        if gold is not None:
+            print(
+                f"  gold labels from the export: {len(gold):,}; --no-export-gold ignores them",
+                file=sys.stderr,
+            )
+        if self.gold is None:
+            return gold
+        given = read_truth(self.gold, reading.labels)
+        print(f"  gold labels from {self.gold}: {len(given):,}", file=sys.stderr)
+        return given if gold is None else dict(gold.items()) | dict(given.items())
+
+    def _history(self, reading: "Reading") -> Any:
+        if self.history is None:
+            return None
+        from blindspot_pp.labels.files import read_annotators
+        from blindspot_pp.labels.files.writing import names_a_table
+        from blindspot_pp.loading import load
+
+        if names_a_table(self.history):
+            return read_annotators(self.history, reading.labels)
+        return load(self.history)
+
+
+def split(values: list[str] | None) -> list[str]:
+    """An option's values, given with commas or by repeating it. Quotes protect a comma."""
+    rows = csv.reader(values or (), skipinitialspace=True)
+    return [value for row in rows for value in row]

@@ -1,0 +1,9 @@
+"""Reads the files that people have, and writes tables that they can open.
+
+A file becomes a `Sheet` (`sources`), a format maps the sheet to `Answers` (`formats`), and
+`reading` turns the answers of all files into `Labels`.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

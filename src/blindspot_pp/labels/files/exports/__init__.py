@@ -1,0 +1,1 @@
+"""One module per labelling platform, with `proves(sheet)` and `read(sheet, options)`."""

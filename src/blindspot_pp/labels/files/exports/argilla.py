@@ -1,0 +1,56 @@
+"""Argilla 2 records, nested or flattened."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.answers import (
+    Answer,
+    Answers,
+    choose_question,
+    each_record,
+    from_records,
+)
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.sheet import Sheet
+
+_USERS = ".responses.users"
+
+
+def proves(sheet: Sheet) -> bool:
+    nested = "responses" in sheet.names and "id" in sheet.names
+    return sheet.kind == "typed" and (nested or any(n.endswith(_USERS) for n in sheet.names))
+
+
+def read(sheet: Sheet, options: Options) -> Answers:
+    fields = several(options.item) or ["id"]
+    answer_fields = [name for name in sheet.names if "responses" in name]
+    records = sheet.records("fields", "metadata", *fields, *answer_fields)
+    flat = [name.removesuffix(_USERS) for name in sheet.names if name.endswith(_USERS)]
+    nested = each_record(sheet, lambda _, record: (record.get("responses") or {}).keys(), records)
+    question = choose_question(list(dict.fromkeys(flat + nested)), options)
+
+    def answers_in(row: int, record: dict[str, Any]) -> Iterator[Answer]:
+        values = {**(record.get("metadata") or {}), **(record.get("fields") or {}), **record}
+        item = cells.one_id([values[name] for name in fields])
+        responses = _responses(record, question)
+        if not responses:
+            yield Answer(row, item, None, None)
+        for value, user, status in responses:
+            why = None if status in (None, "submitted") else cells.text(status)
+            is_single = isinstance(value, list) and len(value) == 1
+            # A user has one response to a record, so a second one is the same, exported again.
+            yield Answer(row, item, user, value[0] if is_single else value, why, record.get("id"))
+
+    if question not in flat:
+        sheet.notes.append("nested records may hold drafts; a flattened export marks them")
+    return from_records(sheet, answers_in, records)
+
+
+def _responses(record: dict[str, Any], question: str) -> list[tuple[Any, Any, Any]]:
+    """The value, user and status of each response."""
+    if (values := record.get(f"{question}.responses")) is not None:
+        statuses = record.get(f"{question}.responses.status") or [None] * len(values)
+        return list(zip(values, record[question + _USERS], statuses, strict=True))
+    nested = (record.get("responses") or {}).get(question) or ()
+    return [(response["value"], response["user_id"], response.get("status")) for response in nested]

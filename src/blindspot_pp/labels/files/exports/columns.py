@@ -1,0 +1,47 @@
+"""What the platforms that export one column per question have in common."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.answers import choose_question
+from blindspot_pp.labels.files.options import Options
+from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.notices import listing
+
+_ASIDE = re.compile(
+    r"(?i)(^|[\W_])(comment|feedback|note|remark|time|timing|duration)s?($|[\W_\d])"
+)
+
+
+def prefixed(sheet: Sheet, prefix: str) -> dict[str, str]:
+    """The columns that start with `prefix`, by the rest of their names."""
+    start = prefix.casefold()
+    return {name[len(prefix) :]: name for name in sheet.names if name.casefold().startswith(start)}
+
+
+def choose_answered(
+    sheet: Sheet,
+    questions: Mapping[str, Sequence[pa.ChunkedArray]],
+    options: Options,
+    prefix: str,
+    suffix: str = "",
+) -> str:
+    """The question asked for, or else the only one that has answers and is no comment box."""
+    if (asked := options.question or options.label) is not None:
+        asked = asked.removesuffix(suffix)
+        return choose_question(list(questions), replace(options, question=asked), prefix)
+    answered = [
+        name
+        for name, columns in questions.items()
+        if any(len(cells.code_cells(column).values) for column in columns)
+    ]
+    chosen = choose_question(
+        [name for name in answered if not _ASIDE.search(name)] or answered, options
+    )
+    if others := [name for name in answered if name != chosen]:
+        sheet.notes.append(f"read the question {chosen!r}, not {listing(others)}")
+    return chosen

@@ -1,0 +1,140 @@
+"""Amazon Mechanical Turk batch results: one row per assignment."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.answers import Answers, each_record, from_columns
+from blindspot_pp.labels.files.exports.columns import choose_answered, prefixed
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.sheet import Sheet
+
+Columns = dict[str, pa.ChunkedArray]
+
+
+def proves(sheet: Sheet) -> bool:
+    return sheet.find("WorkerId") is not None and bool(prefixed(sheet, "Answer."))
+
+
+def read(sheet: Sheet, options: Options) -> Answers:
+    inputs = prefixed(sheet, "Input.")
+    fields = _answer_fields(sheet)
+    slots = _slots(fields, inputs)
+    in_slots = {name for names in slots.values() for name in names.values()}
+    questions = {stem: [fields[name] for name in names.values()] for stem, names in slots.items()}
+    asked = (options.question or options.label or "").casefold().removeprefix("answer.")
+    questions |= {
+        name: [column]
+        for name, column in fields.items()
+        if name not in in_slots or name.casefold() == asked.removesuffix(".label")
+    }
+    question = choose_answered(sheet, questions, options, "Answer.", ".label")
+
+    def own_id(number: str = "") -> pa.ChunkedArray:
+        return cells.joined([
+            sheet.column(*(f"{a}{name}{b}" for b in (number, f"_{number}") for a in ("", "Input.")))
+            for name in several(options.item)
+        ])  # fmt: skip
+
+    def shown(number: str) -> pa.ChunkedArray:
+        return cells.joined([sheet.column(c) for n, c in inputs.items() if _split(n)[1] == number])
+
+    content = None
+    if question in slots:
+        sheet.notes.append(f"each HIT holds {len(slots[question])} items, paired by their numbers")
+        item = cells.stacked(list(map(own_id if options.item else shown, slots[question])))
+    elif options.item is not None:
+        item = own_id()
+    else:
+        item = sheet.column("HITId")
+        content = cells.joined([sheet.column(name) for name in inputs.values()]) if inputs else None
+
+    def per_slot(column: pa.ChunkedArray | None) -> Any:
+        return None if column is None else cells.stacked([column] * len(questions[question]))
+
+    worker = sheet.column(*(several(options.annotator) or ["WorkerId"]))
+    left_out = {}
+    if (status := per_slot(sheet.optional("AssignmentStatus"))) is not None:
+        left_out["rejected"] = cells.is_one_of(status, "rejected")
+    if question in slots:  # the last HIT of a batch may not be full
+        left_out["with no input"] = cells.code_cells(item).codes < 0
+    return from_columns(
+        sheet,
+        item,
+        per_slot(worker),
+        cells.stacked(questions[question]),
+        left_out=left_out,
+        key=per_slot(sheet.optional("AssignmentId")),
+        content=content,
+        rows=np.tile(np.arange(len(worker)), len(questions[question])),
+    )
+
+
+def _answer_fields(sheet: Sheet) -> Columns:
+    """Each field of the form, however the form reported it."""
+    fields = {name: sheet.column(column) for name, column in prefixed(sheet, "Answer.").items()}
+    if (packed := fields.pop("taskAnswers", None)) is not None:
+        forms = each_record(sheet, _unpacked, packed.to_pylist())
+        names = dict.fromkeys(name for form in forms for name in form)
+        fields |= {name: cells.column_of([form.get(name) for form in forms]) for name in names}
+    found: Columns = {}
+    buttons: dict[str, Columns] = defaultdict(dict)
+    for name, column in fields.items():
+        column = cells.as_text(column)
+        group, _, choice = name.partition(".")
+        if choice.casefold() not in ("", "label", "on") and _is_button(column):
+            buttons[group][choice] = column
+        else:
+            found[re.sub(r"(?i)\.labels?$", "", name)] = _tidied(column)
+    return found | {group: _pressed(choices) for group, choices in buttons.items()}
+
+
+def _unpacked(_: int, cell: str) -> Iterator[dict[str, Any]]:
+    form = {}
+    for name, value in (json.loads(cell)[0] if cell else {}).items():
+        is_group = isinstance(value, dict)
+        form |= {f"{name}.{key}": v for key, v in value.items()} if is_group else {name: value}
+    yield form
+
+
+def _is_button(column: pa.ChunkedArray) -> bool:
+    values = {value.strip().casefold() for value in pc.unique(column).to_pylist()}
+    return bool(values - {""}) and values <= {"true", "false", ""}
+
+
+def _pressed(buttons: Columns) -> pa.ChunkedArray:
+    """Radio buttons and check boxes have a column each, true where pressed."""
+    pressed = zip(*(cells.is_one_of(column, "true") for column in buttons.values()), strict=True)
+    chosen = ([name for name, on in zip(buttons, row, strict=True) if on] for row in pressed)
+    return cells.column_of([names[0] if len(names) == 1 else names or None for names in chosen])
+
+
+def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(column, "{}"), "", column)  # how MTurk writes an empty field
+
+
+def _slots(fields: Columns, inputs: dict[str, str]) -> dict[str, dict[str, str]]:
+    """For each question that a HIT asks of several numbered inputs, its field for each number."""
+    numbered: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in fields:
+        stem, number = _split(name)
+        if number:
+            numbered[stem or "answer"][number] = name
+    numbers = {_split(name)[1] for name in inputs} - {""}
+    return {
+        stem: names
+        for stem, names in numbered.items()
+        if len(names) > 1 and set(names) == numbers and stem not in fields
+    }
+
+
+def _split(name: str) -> tuple[str, str]:
+    stem = name.rstrip("0123456789")
+    return stem.rstrip("_- "), name[len(stem) :]

@@ -1,0 +1,60 @@
+"""What a user can say about a file, where its contents do not settle it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+Spellings = Literal["check", "merge", "keep"]
+Repeats = Literal["keep", "last"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `read_labels`. Each has a command-line option of the same name."""
+
+    format: str | None = None
+    """The layout or platform. By default, the one that the columns prove."""
+    item: str | Sequence[str] | None = None
+    """The column, or columns together, that identify an item."""
+    annotator: str | Sequence[str] | None = None
+    """The column that identifies an annotator. In a wide table, the annotators' columns."""
+    label: str | None = None
+    """The column that holds the labels."""
+    pooled: bool = False
+    """Whether to ignore who gave each label, and treat all as one source."""
+    question: str | None = None
+    """The question to read, in a file that answers several."""
+    weights: str | None = None
+    """The column of a grouped table that counts the items with each row's pattern."""
+    classes: Sequence[object] | None = None
+    """Every class, in order. No two of them are ever merged."""
+    missing: object = None
+    """The value or values that mean "no label", beside an empty cell."""
+    multi: bool = False
+    """Whether an answer may hold several choices."""
+    separator: str | None = None
+    """The text between the choices of one answer. Implies `multi`."""
+    spellings: Spellings = "check"
+    """For labels that differ in letter case: merge them unless one annotator uses both."""
+    repeats: Repeats = "keep"
+    """For an annotator who labels an item again: keep every label, or only the last."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    encoding: str | None = None
+    """The encoding of a text file that is neither Unicode nor Windows-1252."""
+    delimiter: str | None = None
+    """The character between the cells of a text table."""
+
+    def __post_init__(self) -> None:
+        for name, allowed in ("spellings", get_args(Spellings)), ("repeats", get_args(Repeats)):
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} is {getattr(self, name)!r}; use one of {allowed}")
+        if self.delimiter is not None and len(self.delimiter) != 1:
+            raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
+
+
+def several(value: Any) -> list[Any]:
+    """An option that takes one value or several, as a list."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

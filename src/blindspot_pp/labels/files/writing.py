@@ -1,0 +1,177 @@
+"""Writes a table whole or not at all, with users' text still text in a spreadsheet."""
+
+import gzip
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from blindspot_pp.labels.files import cells
+from blindspot_pp.notices import listing
+from blindspot_pp.storage import atomic_write
+
+# A plain number or a lone sign starts like a formula, but is none.
+_HARMLESS = r"^([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-])$"
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_EXACT_IN_A_SHEET = 10**15
+_BATCH_ROWS = 2**16
+
+Destination = str | os.PathLike[str] | None
+Writer = Callable[[pd.DataFrame, Any], object]
+
+
+def write_table(table: pd.DataFrame, path: Destination = None) -> None:
+    """Write the columns of `table`, not its index, in the kind of file that `path` names.
+
+    The kinds are .csv, .tsv, .jsonl, .json, .parquet and .xlsx, and .gz may follow. With no path,
+    or with "-", CSV goes to standard output.
+    """
+    write = _writer(path)
+    if path is None or str(path) == "-":
+        sys.stdout.flush()
+        write(table, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    with atomic_write(path) as scratch, scratch.open("wb") as stream:
+        if str(path).lower().endswith(".gz"):
+            with gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream, mtime=0) as packed:
+                write(table, packed)
+        else:
+            write(table, stream)
+
+
+def check_destinations(
+    tables: Iterable[Destination], inputs: Iterable[Destination], others: Iterable[Destination] = ()
+) -> None:
+    """Before any long work, refuse outputs that cannot be written or would replace another file.
+
+    `tables` are paths for `write_table`, and `others` those of any other output.
+    """
+    tables = list(tables)
+    for path in tables:
+        _writer(path)
+    taken = {Path(path).resolve() for path in inputs if path is not None}
+    for path in (path for path in (*tables, *others) if path is not None and str(path) != "-"):
+        target = Path(path).resolve()
+        if target.is_dir() or not target.parent.is_dir():
+            raise ValueError(f"cannot write {path}: name a file in a folder that exists")
+        if target in taken and not target.is_char_device():
+            raise ValueError(f"{path} is also an input or another output; write to another file")
+        taken.add(target)
+
+
+def names_a_table(path: Destination) -> bool:
+    return _suffix(path) in _WRITERS
+
+
+def _suffix(path: Destination) -> str:
+    return Path(str(path or "").lower().removesuffix(".gz")).suffix
+
+
+def _writer(path: Destination) -> Writer:
+    if (suffix := _suffix(path)) and suffix not in _WRITERS:
+        raise ValueError(f"cannot write a {suffix} file; end the name with {listing(_WRITERS)}")
+    return _WRITERS[suffix or ".csv"]
+
+
+def _arrow(table: pd.DataFrame) -> pa.Table:
+    def column(values: pd.Series) -> Any:
+        if values.dtype == object:
+            return cells.column_of(values.where(values.notna(), None).tolist())
+        return pa.array(values, from_pandas=True)
+
+    return pa.table([column(values) for _, values in table.items()], list(map(str, table.columns)))
+
+
+def _write_delimited(table: pd.DataFrame, stream: IO[bytes], delimiter: str = ",") -> None:
+    arrow = _arrow(table)
+    header = _text_cells(pa.array(arrow.column_names, pa.string()))
+    stream.write(f"{delimiter.join(header.to_pylist())}\n".encode())
+    for batch in arrow.to_batches(_BATCH_ROWS):
+        *first, last = (_text_cells(column) for column in batch.columns)
+        lines = pc.binary_join_element_wise(
+            *first, pc.binary_join_element_wise(last, "\n", ""), delimiter
+        )
+        stream.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0])
+
+
+def _text_cells(column: pa.Array) -> pa.Array:
+    """Cells as they are written: formulas disarmed, and quoted only where they must be."""
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    texts = column.cast(pa.string()).fill_null("")
+    if is_number or pa.types.is_boolean(column.type):
+        return texts
+    formula, special = f"^{cells.FORMULA_START}", '["\r\n\t,;]'
+    if not pc.any(pc.match_substring_regex(texts, f"{formula}|{special}")).as_py():
+        return texts
+    risky = pc.and_not(
+        pc.match_substring_regex(texts, formula), pc.match_substring_regex(texts, _HARMLESS)
+    )
+    texts = pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(texts, special), quoted, texts)
+
+
+def _json(table: pd.DataFrame, lines: bool) -> bytes:
+    return table.to_json(
+        orient="records", lines=lines, force_ascii=False, date_format="iso"
+    ).encode()
+
+
+def _write_json_lines(table: pd.DataFrame, stream: IO[bytes]) -> None:
+    for start in range(0, len(table), _BATCH_ROWS):
+        stream.write(_json(table.iloc[start : start + _BATCH_ROWS], lines=True))
+
+
+def _write_parquet(table: pd.DataFrame, stream: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    try:
+        arrow = pa.Table.from_pandas(table, preserve_index=False)  # lists stay lists
+    except (pa.ArrowException, OverflowError):
+        arrow = _arrow(table)
+    pq.write_table(arrow, stream)
+
+
+def _write_workbook(table: pd.DataFrame, stream: IO[bytes]) -> None:
+    import xlsxwriter
+
+    if len(table) >= _SHEET_ROWS or table.shape[1] > _SHEET_COLUMNS:
+        raise ValueError(
+            f"a sheet holds {_SHEET_ROWS - 1:,} rows and {_SHEET_COLUMNS:,} columns, but there are "
+            f"{len(table):,} and {table.shape[1]:,}; write .csv or .parquet instead"
+        )
+    arrow = _arrow(table)
+    rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
+    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for row, values in enumerate([arrow.column_names, *rows]):
+            for column, value in enumerate(values):
+                if isinstance(value, bool):
+                    sheet.write_boolean(row, column, value)
+                elif isinstance(value, int | float) and abs(value) < _EXACT_IN_A_SHEET:
+                    sheet.write_number(row, column, value)
+                elif len(cell := cells.text(value)) > _CELL_CHARACTERS:
+                    raise ValueError(
+                        f"a cell holds {_CELL_CHARACTERS:,} characters, but {listing([cell])} is "
+                        "longer; write .csv or .parquet instead"
+                    )
+                elif cell:
+                    sheet.write_string(row, column, cell)
+
+
+_WRITERS: dict[str, Writer] = {
+    ".csv": _write_delimited,
+    ".txt": _write_delimited,
+    ".tsv": lambda table, stream: _write_delimited(table, stream, "\t"),
+    ".jsonl": _write_json_lines,
+    ".json": lambda table, stream: stream.write(_json(table, lines=False)),
+    ".parquet": _write_parquet,
+    ".xlsx": _write_workbook,
+}
