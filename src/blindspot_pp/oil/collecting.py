@@ -2,24 +2,17 @@
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from blindspot_pp.oil.features import as_row
+from blindspot_pp.oil.logs import FeedbackLog
 from blindspot_pp.progress import progress
 
 Policy = Callable[[Any], Any]
 Judge = Callable[[Any, Any], Any]
-
-
-class FeedbackLog(NamedTuple):
-    """One row per label, in the order that `BlindSpotDetector.fit(*log)` takes."""
-
-    observations: np.ndarray
-    feedback: np.ndarray  # 1 for unacceptable
-    exact: np.ndarray
 
 
 def collect_corrections(

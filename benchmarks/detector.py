@@ -1,0 +1,239 @@
+"""Measure the detector against the paper's pipeline, on planted data, and in a control loop.
+
+Run: python benchmarks/detector.py [SECTION ...] [--cache DIR]
+"""
+
+import argparse
+import runpy
+import time
+import tracemalloc
+import warnings
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import f1_score
+
+from blindspot_pp import BlindspotWarning
+from blindspot_pp.classifier import BlindSpotDetector
+from blindspot_pp.domains import catcher
+from blindspot_pp.experiments import Cell, run_cells
+from blindspot_pp.experiments.cells import GAMES, ORACLES, gather
+from blindspot_pp.experiments.pipelines import PIPELINES
+from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns, oracle_in_the_loop
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "guarded_mountain_car.py"
+CONDITIONS = list(product(GAMES, ORACLES, ["C", "D-A", "D-AM", "R-A", "R-AM"]))
+RUNS = 25
+
+Exact = partial(BlindSpotDetector, constrained=True)
+
+
+def table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def cells(pipeline, budget):
+    return [Cell(game, kind, oracle, budget, pipeline) for game, oracle, kind in CONDITIONS]
+
+
+def seconds(function, *arguments):
+    began = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - began
+
+
+def regret(options):
+    """Both pipelines on the same feedback. Only the paper's runs are cached."""
+    paper = run_cells(cells("paper", 4000), RUNS, jobs=options.jobs, cache=options.cache)
+    best, fewer = (run_cells(cells("best", n), RUNS, jobs=options.jobs) for n in (4000, 1000))
+    regrets = [
+        ((runs.always_query - runs.reward) / (runs.always_query - runs.never_query)).mean("run")
+        for runs in (paper, best, fewer)
+    ]
+    oracles = (ORACLES[oracle](GAMES[game]()) for game, oracle, _ in CONDITIONS)
+    ideal = [oracle_in_the_loop(oracle.game, oracle.blind_spots).query_rate for oracle in oracles]
+    rates = [paper.query_rate.mean("run"), best.query_rate.mean("run"), ideal]
+    figures = np.column_stack(regrets + rates)
+    names = [*(", ".join(condition) for condition in CONDITIONS), "**mean**"]
+    table(
+        ["Cell", "Regret: paper", "best", "best, 1,000 labels", "Asked: paper", "best", "truth"],
+        [
+            [name, *(f"{abs(x):.3f}" for x in row[:3]), *(f"{x:.0%}" for x in row[3:])]
+            for name, row in zip(names, [*figures, figures.mean(axis=0)], strict=True)
+        ],
+    )
+    print(f"Mean regret, best over paper: {figures[:, 1].mean() / figures[:, 0].mean():.2f}")
+    print(f"Largest excess over paper in a cell: {(figures[:, 1] - figures[:, 0]).max():+.3f}\n")
+
+
+def suggestions(_):
+    """Exact labels on Catcher: 100 random ones, then suggested ones in batches of 50."""
+    game = catcher()
+    features, observation_of = game.real.features, game.real.observation
+    weight = (
+        game.real_state_weight / np.bincount(observation_of, game.real_state_weight)[observation_of]
+    )
+    visits = oracle_in_the_loop(game, False).visits
+
+    def scores(oracle, n_random, n_labels, seed):
+        rng = np.random.default_rng(seed)
+        chance = np.bincount(observation_of, weight * oracle.mistaken)
+        asked, labels, new = [], [], rng.integers(len(features), size=n_random)
+        while len(asked) < n_labels:
+            asked += list(new)
+            labels += list(rng.random(len(new)) < chance[new])
+            detector = Exact(random_state=seed).fit(features[asked], labels)
+            new = detector.suggest(features, 50)
+        flagged = detector.predict(features)
+        return [f1_score(oracle.blind_spots, flagged, sample_weight=w) for w in (None, visits)]
+
+    plans = {"1,000 random": (1000, 1000), "500 random": (500, 500), "500 suggested": (100, 500)}
+    rows = []
+    for name, make in ORACLES.items():
+        means = (
+            np.mean([scores(make(game), *plan, seed) for seed in range(RUNS)], axis=0)
+            for plan in plans.values()
+        )
+        rows.append([name, *(f"{plain:.3f} ({weighted:.3f})" for plain, weighted in means)])
+    table(["F1 (visit-weighted)", *plans], rows)
+
+
+def planted(_):
+    """Brier score against the true blind spots, beside a forest fitted to the labels."""
+
+    def points(rng, width, layout):
+        if layout == "paths":
+            velocity = 0.2 * rng.normal(size=(40, 100, width)).cumsum(axis=1)
+            position = rng.random((40, 1, width)) + 0.03 * velocity.cumsum(axis=1)
+            return np.abs((position + 1) % 2 - 1).reshape(-1, width)
+        drawn = rng.random((4000, width))
+        return np.round(drawn * 19) / 19 if layout == "grid" else drawn
+
+    def scores(width, layout, rate, safe_rate, seed):
+        rng = np.random.default_rng(seed)
+        train, test = points(rng, width, layout), points(rng, width, layout)
+        luck = rng.random(40).repeat(100) if layout == "paths" else rng.random(4000)
+        labels = luck < np.where(in_disc(train), rate, safe_rate)
+        models = forest(), BlindSpotDetector(constrained=not safe_rate)
+        chances = (model.fit(train, labels).predict_proba(test)[:, 1] for model in models)
+        return [np.mean((chance - in_disc(test)) ** 2) for chance in chances]
+
+    cases = {
+        "20 x 20 grid, exact": (2, "grid", 0.4, 0),
+        "20 x 20 grid, mismatches": (2, "grid", 0.6, 0.15),
+        "2 continuous features, exact": (2, "scatter", 0.4, 0),
+        "2 continuous features, mismatches": (2, "scatter", 0.6, 0.15),
+        "20 continuous features, exact": (20, "scatter", 0.4, 0),
+        "40 paths in 4 features, hazard lasts an episode": (4, "paths", 0.5, 0),
+    }
+    means = {
+        name: np.mean([scores(*case, seed) for seed in range(5)], axis=0)
+        for name, case in cases.items()
+    }
+    table(
+        ["4,000 labels", "Brier: forest", "detector"],
+        [[name, *(f"{x:.4f}" for x in mean)] for name, mean in means.items()],
+    )
+
+
+def in_disc(points):
+    return ((points[:, :2] - 0.6) ** 2).sum(axis=1) < 0.08
+
+
+def forest():
+    return RandomForestClassifier(min_samples_leaf=5, random_state=0)
+
+
+def example(_):
+    """The runnable example, with ten different sets of feedback."""
+    script = runpy.run_path(str(EXAMPLE))
+    drive = partial(script["drive"], episodes=100)
+    never, always = (drive(lambda _, ask=ask: ask)[0] for ask in (False, True))
+    reward, asked = np.array([drive(script["learn"](seed)) for seed in range(10)]).T
+    recovered = (reward - never) / (always - never)
+    print(f"Never asking returns {never:.1f}, and always asking {always:.1f}.\n")
+    table(
+        ["Guarded", "Mean", "Worst"],
+        [
+            ["Gap recovered", f"{recovered.mean():.0%}", f"{recovered.min():.0%}"],
+            ["Steps asked", f"{asked.mean():.0%}", f"{asked.max():.0%}"],
+        ],
+    )
+
+
+def fit_time(_):
+    """Both pipelines side by side on the same feedback, after a first fit has warmed them up."""
+    rows = []
+    for game in GAMES:
+        logs = [
+            gather(c, 0, run)[1] for c in cells("best", 4000) if c.game == game for run in (0, 1)
+        ]
+        fits = PIPELINES["paper"], PIPELINES["best"]
+        times = [[seconds(fit, log, i) for fit in fits] for i, log in enumerate([logs[0], *logs])]
+        paper, best = np.mean(times[1:], axis=0)
+        rows.append([game, f"{paper:.3f}", f"{best:.3f}", f"{best / paper:.2f}"])
+    table(["Fit of 4,000 labels", "paper (s)", "best (s)", "Ratio"], rows)
+
+
+def scaling(_):
+    rows = []
+    for n in (10_000, 100_000, 1_000_000):
+        rng = np.random.default_rng(0)
+        points = rng.random((n, 20))
+        labels = in_disc(points) & (rng.random(n) < 0.4)
+        elapsed = seconds(Exact().fit, points, labels)
+        peer = f"{seconds(forest().fit, points, labels):.1f}" if n < 1_000_000 else "not run"
+        tracemalloc.start()
+        Exact().fit(points, labels)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        rows.append([f"{n:,}", f"{elapsed:.1f}", f"{peak / 1e6:,.0f}", peer])
+    table(["Labels of 20 features", "Fit (s)", "Peak (MB)", "One random forest (s)"], rows)
+
+
+def step_time(_):
+    """The time that the wrapper adds to a step."""
+    script = runpy.run_path(str(EXAMPLE))
+    car, expert = script["make_task"]()
+    lake, roam = gym.make("FrozenLake8x8-v1"), lambda cell: (cell * 7 + 1) % 4
+    tasks = {
+        "MountainCarContinuous": (car, script["agent"], expert),
+        "FrozenLake (discrete)": (lake, roam, lambda cell: roam(cell) if cell % 5 else 2),
+    }
+
+    def added(env, model, policy, expert, episodes):
+        bare, guarded = AskForHelp(env, lambda _: False, expert), AskForHelp(env, model, expert)
+        episode_returns(bare, policy, episodes)
+        alone = seconds(episode_returns, env, policy, episodes) / bare.steps
+        return 1e6 * (seconds(episode_returns, guarded, policy, episodes) / guarded.steps - alone)
+
+    rows = []
+    for name, (env, policy, expert) in tasks.items():
+        log = collect_corrections(env, policy, expert, 4000)
+        ours = added(env, Exact().fit(*log), policy, expert, 100)
+        peer = added(env, forest().fit(*log[:2]), policy, expert, 10)
+        rows.append([name, f"{ours:,.0f}", f"{peer:,.0f}", f"{peer / ours:.0f}x"])
+    table(["Added to a step", "Detector (µs)", "Random forest (µs)", "Gain"], rows)
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (regret, suggestions, planted, example, fit_time, scaling, step_time)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default all")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the paper pipeline's runs")
+    parser.add_argument("--jobs", type=int, help="processes for the regret runs")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", BlindspotWarning)
+    for name in options.sections or SECTIONS:
+        print(f"## {name}\n")
+        SECTIONS[name](options)

@@ -1,0 +1,102 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from blindspot_pp.classifier import BlindSpotDetector
+
+_SCALES = {
+    "repeats": "repeated observations show the label rate",
+    "surest region": "few observations repeat, so the surest region is taken to be blind",
+    "label rate": "the label rate was given",
+}
+_FILES = "Reading files"
+
+
+def command(
+    log: Annotated[Path, Argument(help="A row per label: features, and feedback 1 or 0.")],
+    table: Annotated[
+        Path | None, Argument(help="The observations to score. Default: those of the log.")
+    ] = None,
+    constrained: Annotated[
+        bool,
+        Option("--constrained", help="The feedback is exact, as corrections are: a 1 is certain."),
+    ] = False,
+    feature: Annotated[
+        list[str] | None, Option(help="A column that the agent observes. Repeat for each.")
+    ] = None,
+    feedback: Annotated[str | None, Option(help="The column with 1 for unacceptable.")] = None,
+    exact: Annotated[str | None, Option(help="The column with 1 for exact feedback.")] = None,
+    label_rate: Annotated[
+        float | None, Option(help="The share of labels at a blind spot that are 1, if known.")
+    ] = None,
+    mistake_cost: Annotated[float, Option(help="The cost of acting alone at a blind spot.")] = 10,
+    query_cost: Annotated[float, Option(help="The cost of asking once.")] = 1,
+    query_budget: Annotated[
+        float | None, Option(help="Ask on this share of steps, from 0 to 1, whatever the costs.")
+    ] = None,
+    suggest: Annotated[
+        int | None, Option(min=1, help="Write only this many rows: those to get feedback on next.")
+    ] = None,
+    save: Annotated[Path | None, Option(help="Save the detector, for blindspot_pp.load.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the scores here.")] = None,
+    seed: Annotated[int, Option(min=0, help="Fixes the result.")] = 0,
+    sheet: Annotated[str | None, Option(help="A workbook's sheet.", rich_help_panel=_FILES)] = None,
+    encoding: Annotated[
+        str | None, Option(help="The text encoding.", rich_help_panel=_FILES)
+    ] = None,
+    delimiter: Annotated[
+        str | None, Option(help="What separates cells.", rich_help_panel=_FILES)
+    ] = None,
+) -> None:
+    """Learn an agent's blind spots from a log of feedback, and score other observations."""
+    from blindspot_pp.classifier import BlindSpotDetector
+    from blindspot_pp.labels.files import check_destinations, read_table, write_table
+    from blindspot_pp.oil.logs import naming, observation_columns, read_feedback
+
+    check_destinations([output], [log, table], others=[save])
+    reading = {"sheet": sheet, "encoding": encoding, "delimiter": delimiter}
+    labelled = read_feedback(log, features=feature, feedback=feedback, exact=exact, **reading)
+    rows = observations = labelled.observations
+    if table is not None:
+        rows = read_table(table, **reading)
+        with naming(table):
+            observations = observation_columns(rows, list(observations))
+    if taken := {"blind_spot", "ask"}.intersection(rows):
+        raise ValueError(f"the column {min(taken)!r} would be overwritten by the scores; rename it")
+
+    detector = BlindSpotDetector(
+        constrained=constrained,
+        label_rate=label_rate,
+        mistake_cost=mistake_cost,
+        query_cost=query_cost,
+        query_budget=query_budget,
+        random_state=seed,
+    ).fit(*labelled)
+    chance = detector.predict_proba(observations)[:, 1]
+    scores = rows.assign(blind_spot=chance, ask=(chance > detector.threshold_).astype(int))
+    print(_summary(detector, len(labelled.feedback), scores["ask"].mean()), file=sys.stderr)
+    if save:
+        detector.save(save)
+    write_table(scores.iloc[detector.suggest(observations, suggest)] if suggest else scores, output)
+
+
+def _summary(detector: "BlindSpotDetector", n_labels: int, asked: float) -> str:
+    from blindspot_pp.notices import listing
+
+    lines = [
+        f"fitted {n_labels:,} labels on the features {listing(detector.feature_names_in_, 20)}"
+    ]
+    lines += [
+        f"  {kind} labels are 1 on {rate['blind']:.0%} of blind steps, {rate['safe']:.0%} of others"
+        for kind, rate in detector.label_rates_.items()
+    ]
+    if "exact" not in detector.label_rates_:
+        lines.append("  if the labels are corrections, pass --constrained")
+    lines.append(f"  {_SCALES[detector.scale_]}")
+    rules = detector.rules()
+    lines += ["blind spots:", *(f"  {rule}" for rule in rules)] if rules else []
+    lines.append(f"asks above probability {detector.threshold_:.3g}: on {asked:.1%} of the rows")
+    return "\n".join(lines)

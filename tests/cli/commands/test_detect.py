@@ -1,0 +1,65 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from blindspot_pp.classifier import BlindSpotDetector
+from blindspot_pp.loading import load
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(10, size=900), "y": 10 * rng.integers(5, size=900)})
+    table["feedback"] = ((table.x > 6) & (rng.random(900) < 0.5)).astype(int)
+    table.assign(episode=np.arange(900) // 9).to_csv("log.csv", index=False)
+    (tmp_path / "new.csv").write_text("id,y,x\n007,10,2\n008,10,8\n009,10,-40\n")
+    return table
+
+
+def test_it_fits_on_one_file_and_scores_another(cli, log):
+    status, out, err = cli("detect", "log.csv", "new.csv", "--constrained", "--save", "guard")
+    scores = pd.read_csv(io.StringIO(out), dtype={"id": str})
+    assert status == 0
+    assert list(scores) == ["id", "y", "x", "blind_spot", "ask"]
+    assert (scores.id.tolist(), scores.ask.tolist()) == (["007", "008", "009"], [0, 1, 1])
+    assert "features 'x', 'y'\n" in err
+    assert "x > 6.5: 100% blind" in err
+    library = BlindSpotDetector(constrained=True).fit(log[["x", "y"]], log.feedback)
+    for detector in (library, load("guard")):
+        expected = detector.predict_proba(scores[["x", "y"]])[:, 1]
+        assert scores.blind_spot.tolist() == pytest.approx(expected)
+
+
+def test_costs_suggestions_and_an_output_file(cli, log):
+    status, out, _ = cli(
+        "detect", "log.csv", "new.csv", "--suggest", 1, "--query-cost", 9, "-o", "next.parquet"
+    )
+    assert (status, out) == (0, "")
+    assert pd.read_parquet("next.parquet")[["x", "ask"]].values.tolist() == [[-40, 0]]
+
+
+def test_the_log_itself_is_scored_and_an_overrun_is_reported(cli, log):
+    status, out, err = cli("detect", "log.csv", "--constrained", "--query-budget", 0.1)
+    assert status == 0
+    assert pd.read_csv(io.StringIO(out)).ask.tolist() == (log.x > 6).tolist()
+    assert "overruns the query budget of 10.0%" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["new.csv"], "new.csv: no feedback column"),
+        (["log.csv", "new.csv", "--feature", "episode"], "new.csv: no column is called 'episode'"),
+        (["log.csv", "-o", "log.csv"], "is also an input"),
+        (["log.csv", "--save", "log.csv"], "is also an input"),
+        (["log.csv", "--query-budget", "20"], "at most 1, not 20"),
+    ],
+)
+def test_bad_input_exits_with_one_message(cli, log, arguments, message):
+    status, out, err = cli("detect", *arguments)
+    assert (status, out) == (2, "")
+    assert message in err
+    assert len(pd.read_csv("log.csv").columns) == 4

@@ -1,0 +1,57 @@
+import io
+
+import pytest
+
+from blindspot_pp import BlindspotWarning
+from blindspot_pp.oil import read_feedback
+
+
+def read(text, **options):
+    return read_feedback(io.StringIO(text), **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,wet,feedback,exact\n0.5,0,1,1\n2,1,0,0\n",
+        "x;wet;Feedback;Exact\r\n0,5;FALSE;Unacceptable;yes\r\n2;TRUE;acceptable;no\r\n",
+        ",episode_id,Step,x,wet,reward,corrected,exact\n0,7,0,0.5,0,-3,yes,1\n1,7,1,2,1,0,no,0\n",
+        '{"x": 0.5, "wet": false, "label": true, "exact": true}\n'
+        '{"x": 2, "wet": true, "label": false, "exact": false}\n',
+    ],
+)
+def test_logs_as_people_save_them_read_alike(text):
+    log = read(text)
+    assert log.observations.to_dict("list") == {"x": [0.5, 2], "wet": [0, 1]}
+    assert (log.feedback.tolist(), log.exact.tolist()) == ([1, 0], [True, False])
+
+
+def test_columns_can_be_named():
+    log = read("time,note,oops\n1,a,0\n2,b,1\n", features=["time"], feedback="oops")
+    assert (log.observations["time"].tolist(), log.feedback.tolist()) == ([1, 2], [0, 1])
+    assert log.exact is None
+
+
+def test_rows_without_feedback_are_left_out_aloud():
+    with pytest.warns(BlindspotWarning, match="left out 1 of 3 rows"):
+        log = read("x,feedback\n1,0\n2,\n3,1\n")
+    assert (log.observations["x"].tolist(), log.feedback.tolist()) == ([1, 3], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\n1,0\n", "no feedback column among 'x', 'y'"),
+        ("x,label,feedback\n1,0,0\n", "'label', 'feedback' could each be feedback"),
+        ("step,feedback\n1,0\n", "name the columns that the agent observes"),
+        ("x,feedback\n1,\n", "there is no feedback"),
+        ("x,feedback\n1,0\n2,-1\n", "'feedback' holds -1 in data row 2"),
+        ("x,feedback\n1,yes\n", "'feedback' holds 'yes' in data row 1"),
+        ("x,feedback\n1,0\n,1\n", "'x' is empty in data row 2"),
+        ("x,feedback\n1,0\nfar,1\n", "'x' holds 'far' in data row 2"),
+        ("x,feedback,exact\n1,0,\n", "'exact' is empty in data row 1"),
+    ],
+)
+def test_bad_logs_are_refused_with_the_place(text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
