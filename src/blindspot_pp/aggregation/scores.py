@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blindspot_pp.aggregation.result import TIE_TOLERANCE, Result
+from blindspot_pp.aggregation.answers import TIE_TOLERANCE
+from blindspot_pp.aggregation.result import Result
 from blindspot_pp.aggregation.setting import known_classes
 
 _LEAST_PROBABILITY = 1e-6
@@ -23,6 +24,14 @@ class Scores(NamedTuple):
     """The expected calibration error of the top class, in 10 bins of equal width."""
 
 
+class Calibration(NamedTuple):
+    """Per bin of confidence: its items, their mean confidence and their accuracy."""
+
+    n_items: np.ndarray
+    confidence: np.ndarray
+    accuracy: np.ndarray
+
+
 def score(result: Result, truth: Any) -> Scores:
     """Score a result against a mapping or Series from item to class.
 
@@ -39,26 +48,40 @@ def positive_class(result: Result) -> int:
 
 def score_proba(proba: np.ndarray, truth: np.ndarray, positive: int = 1) -> Scores:
     """Score (item, class) probabilities against each item's class position, or -1 if unknown."""
-    known = truth >= 0
-    if not known.any():
-        raise ValueError("truth gives no item a class, so there is nothing to score")
-    proba, truth = np.asarray(proba[known], dtype=float), truth[known]
-    at_truth = np.arange(len(truth)), truth
-    confidence = proba.max(axis=1)
-    is_best = proba >= confidence[:, None] - TIE_TOLERANCE
-    chosen = is_best / is_best.sum(axis=1, keepdims=True)
-    credit = chosen[at_truth]
-
-    n_classes = proba.shape[1]
-    hits = np.bincount(truth, credit, n_classes)
+    proba, truth = _scored_items(proba, truth)
+    at_truth, n_classes = (np.arange(len(truth)), truth), proba.shape[1]
+    chosen = _chosen(proba)
+    hits = np.bincount(truth, chosen[at_truth], n_classes)
     chosen_or_true = chosen.sum(axis=0) + np.bincount(truth, minlength=n_classes)
     occurs = chosen_or_true > 0
     f1 = 2 * hits / np.where(occurs, chosen_or_true, 1)
-
-    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    bins = calibration(proba, truth)
     return Scores(
-        accuracy=float(credit.mean()),
+        accuracy=float(hits.sum() / len(truth)),
         f1=float(f1[positive] if n_classes == 2 else f1[occurs].mean()),
         log_loss=float(np.log(1 / np.maximum(proba[at_truth], _LEAST_PROBABILITY)).mean()),
-        ece=float(np.abs(np.bincount(bins, credit - confidence)).sum() / len(truth)),
+        ece=float(np.average(np.abs(bins.accuracy - bins.confidence), weights=bins.n_items)),
     )
+
+
+def calibration(proba: np.ndarray, truth: np.ndarray) -> Calibration:
+    """How often the top class is right at each level of confidence. Empty bins are left out."""
+    proba, truth = _scored_items(proba, truth)
+    confidence, credit = proba.max(axis=1), _chosen(proba)[np.arange(len(truth)), truth]
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    n_items = np.bincount(bins)
+    used = n_items > 0
+    means = (np.bincount(bins, values)[used] / n_items[used] for values in (confidence, credit))
+    return Calibration(n_items[used], *means)
+
+
+def _scored_items(proba: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    known = truth >= 0
+    if not known.any():
+        raise ValueError("truth gives no item a class, so there is nothing to score")
+    return np.asarray(proba[known], dtype=float), truth[known]
+
+
+def _chosen(proba: np.ndarray) -> np.ndarray:
+    is_best = proba >= proba.max(axis=1, keepdims=True) - TIE_TOLERANCE
+    return is_best / is_best.sum(axis=1, keepdims=True)

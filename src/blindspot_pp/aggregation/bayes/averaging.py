@@ -1,0 +1,58 @@
+"""Each item's class probabilities, averaged over draws of the parameters."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from blindspot_pp.aggregation.bayes.unknowns import Draws, side_by_side, unpadded
+from blindspot_pp.aggregation.knowledge import allowed_by
+from blindspot_pp.aggregation.patterns import Patterns
+from blindspot_pp.aggregation.setting import Setting
+from blindspot_pp.aggregation.sweep import Tiled
+
+_DRAWS_PER_SWEEP = 10
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 500
+_WORK = 1e8  # entries x classes x draws
+
+
+class Averaging(NamedTuple):
+    """Parameters under which an item's shares are the mean of those of several draws."""
+
+    table: Array  # (cell, truth x draw)
+    log_prior: Array  # (truth, draw)
+
+    def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
+        odds = joint_by_draw(evidence, self.log_prior, gold)
+        shares = (odds / sum(odds)[None]).mean(axis=1).T
+        return shares, jnp.zeros(len(gold), evidence.dtype)
+
+
+def joint_by_draw(evidence: Array, log_prior: Array, gold: Array) -> Array:
+    """(truth, draw, item) odds, at most 1. With items last, XLA works on many at a time."""
+    allowed = allowed_by(gold, len(log_prior)).T[:, None]
+    joint = evidence.T.reshape(*log_prior.shape, -1) + log_prior[..., None]
+    joint = jnp.where(allowed, joint, -jnp.inf)
+    peak = joint[0]
+    for row in joint[1:]:
+        peak = jnp.maximum(peak, row)
+    return jnp.exp(joint - peak[None])
+
+
+def average(patterns: Patterns, setting: Setting, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities (item, class), and the expected counts (annotator, truth, label)."""
+    n_patterns, n_classes = len(patterns.size), len(setting.classes)
+    tiled = Tiled(patterns._replace(of_item=np.arange(n_patterns)), setting.n_cells)
+    n_draws = np.clip(_WORK / (patterns.size.sum() * n_classes), _FEWEST_DRAWS, _MOST_DRAWS)
+    n_sweeps = int(n_draws) // _DRAWS_PER_SWEEP
+    proba, labels = np.zeros((n_patterns + 1, n_classes)), np.zeros((setting.n_cells, n_classes))
+    chosen = draws.spread(n_sweeps * _DRAWS_PER_SWEEP)
+    for places in np.split(np.array(chosen), n_sweeps, axis=1):
+        some = Draws(*(values[tuple(places)] for values in draws))
+        totals, shares = tiled.shares(Averaging(*side_by_side(some, setting.n_slots)), n_classes)
+        proba[:-1] += shares
+        labels += np.asarray(totals.labels)
+    proba[-1] = np.nan
+    by_item = (proba / n_sweeps).astype(np.float32).take(patterns.of_item, axis=0)
+    return by_item, unpadded(labels / n_sweeps, setting)

@@ -1,0 +1,213 @@
+"""`Bayes`: chooses a sampler, runs it until it can be believed, and gathers the answer."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from blindspot_pp.aggregation.bayes import convergence, gibbs, nuts
+from blindspot_pp.aggregation.bayes.averaging import average
+from blindspot_pp.aggregation.bayes.convergence import Diagnostics, diagnose
+from blindspot_pp.aggregation.bayes.model import ModelData
+from blindspot_pp.aggregation.bayes.naming import kinds_of, name_classes
+from blindspot_pp.aggregation.bayes.predictive import agreement
+from blindspot_pp.aggregation.bayes.priors import Priors
+from blindspot_pp.aggregation.bayes.summaries import to_dataset
+from blindspot_pp.aggregation.bayes.unknowns import (
+    LEAST_PROBABILITY,
+    Draws,
+    Start,
+    Unknowns,
+    dirichlet,
+    log_table,
+    unpadded,
+)
+from blindspot_pp.aggregation.em import DawidSkene
+from blindspot_pp.aggregation.knowledge import Knowledge
+from blindspot_pp.aggregation.patterns import Patterns, find_patterns
+from blindspot_pp.aggregation.problem import Fit, Problem
+from blindspot_pp.aggregation.setting import Setting
+from blindspot_pp.aggregation.sweep import Tiled, Totals
+from blindspot_pp.aggregation.votes import Votes
+from blindspot_pp.notices import warn
+
+MAX_KEPT_ENTRIES = 1_000_000_000
+MAX_GIBBS_ITEMS = 200_000_000
+_USUAL_KEPT_ENTRIES = 30_000_000
+_USUAL_DRAWS, _FEWEST_DRAWS = 1000, 25
+_NUTS_UNKNOWNS, _NUTS_WORK = 100, 50_000
+_ACCEPT_RATES = 0.9, 0.99
+_GIBBS_WORK = 1.5e9  # chains stop short of settling here: about 5 seconds on one core
+_START_LABELS = 30
+
+
+@dataclass(frozen=True)
+class Bayes(Priors):
+    """Bayesian Dawid-Skene, which says how sure the class shares and confusion matrices are.
+
+    It also takes the keywords of `Priors`.
+    """
+
+    name: ClassVar[str] = "bayes"
+    draws: int | None = None
+    """Draws kept per chain. By default 1,000, or fewer if they would take over 120 MB."""
+    chains: int = 4
+    warmup: int = 300
+    """Steps that each chain takes before its first draw."""
+    sampler: Literal["auto", "nuts", "gibbs"] = "auto"
+    """By default NUTS for pooled labels and few annotators, and Gibbs steps for crowds."""
+    thin: int | None = None
+    """Gibbs steps per draw. By default as many as needed, within a fixed amount of work."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, least in ("draws", 8), ("chains", 1), ("warmup", 1), ("thin", 1):
+            value = getattr(self, name)
+            if value is None and name in ("draws", "thin"):
+                continue
+            if not isinstance(value, int | np.integer) or value < least:
+                raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
+        if self.sampler not in ("auto", "nuts", "gibbs"):
+            raise ValueError(f"sampler must be 'auto', 'nuts' or 'gibbs'; got {self.sampler!r}")
+
+    def fit(self, problem: Problem) -> Fit:
+        run = _Run(self, problem)
+        draws, found, n_steps = run.by_nuts() if run.takes_nuts() else run.by_gibbs()
+        setting = problem.setting
+        prior, confusion = (values.mean(axis=(0, 1), dtype=float) for values in draws)
+        prior = prior / prior.sum() if setting.prior is None else setting.prior
+        parameters = _parameters(setting, run.unknowns, prior, confusion)
+        proba, counts = average(run.patterns, setting, draws)
+        return Fit(
+            proba=proba,
+            prior=prior,
+            confusion=confusion,
+            counts=counts,
+            parameters=parameters,
+            converged=found.ok,
+            n_iter=n_steps,
+            log_likelihood=float(run.tiled.totals(parameters).score),
+            posterior=to_dataset(draws, setting, found, agreement(run.patterns, draws, run.rng)),
+        )
+
+
+class _Run:
+    """One fit's random numbers and prepared labels. Each sampler also gives its steps per chain."""
+
+    def __init__(self, method: Bayes, problem: Problem) -> None:
+        self.method, self.problem, setting = method, problem, problem.setting
+        self.n_draws = _n_draws(method, setting)
+        self.rng = np.random.default_rng(setting.seed)
+        self.unknowns = Unknowns.of(setting, method)
+        self.patterns = find_patterns(problem.labels, problem.gold)
+        self.tiled = Tiled(self.patterns, setting.n_cells)
+        votes = self.tiled.totals(Votes.of(setting, constrained=True))
+        self.votes = Totals(unpadded(votes.labels, setting), np.asarray(votes.items), None)
+
+    def takes_nuts(self) -> bool:
+        """NUTS evaluates every pattern dozens of times per draw; Gibbs, every label once."""
+        if self.method.sampler != "auto" or self.unknowns.size == 0:
+            return self.method.sampler == "nuts" and self.unknowns.size > 0
+        work = len(self.patterns.size) * self.unknowns.fixed.size
+        is_small = self.unknowns.size <= _NUTS_UNKNOWNS and work <= _NUTS_WORK
+        return self.problem.setting.pooled or is_small or 4 * work <= self.votes.labels.sum()
+
+    def by_nuts(self) -> tuple[Draws, Diagnostics, int]:
+        data, warmup = ModelData.of(self.patterns, self.unknowns), self.method.warmup
+        for accept in _ACCEPT_RATES:
+            draws, diverged = nuts.sample(
+                data, self._start(), self.rng, warmup, self.n_draws, accept
+            )
+            found = self._settle("nuts", draws, diverged)
+            if found.is_smooth:
+                break
+        if not found.is_smooth:
+            _doubt(found, 'sampler="gibbs"')
+        elif not found.ok:
+            _doubt(found, f"draws={4 * self.n_draws}, warmup={4 * warmup}")
+        return draws, found, warmup + self.n_draws
+
+    def by_gibbs(self) -> tuple[Draws, Diagnostics, int]:
+        method, n_draws = self.method, self.n_draws
+        if (n_items := self.votes.items.sum()) > MAX_GIBBS_ITEMS:
+            raise ValueError(
+                f"Gibbs steps visit every item, and {n_items:,.0f} are more than the limit of "
+                f'{MAX_GIBBS_ITEMS:,}; pass Bayes(sampler="nuts"), or method="em"'
+            )
+        setting = self.problem.setting
+        chains = gibbs.Chains(self.patterns, setting, self.unknowns, self._start(), self.rng)
+        affordable = _GIBBS_WORK / _step_work(self.patterns, self.unknowns, method.chains)
+        thin = method.thin or (-(-_USUAL_DRAWS // n_draws) if method.draws is None else 1)
+        warmup, n_steps = method.warmup, 0
+        while True:
+            draws = chains.sample(warmup, n_draws, thin)
+            warmup, n_steps = 0, n_steps + warmup + n_draws * thin
+            found = self._settle("gibbs", draws)
+            wanted = thin * max(2, 3 * convergence.LEAST_ESS / found.ess)
+            longer = int(min(wanted, (affordable - n_steps) / n_draws))
+            if found.ok or method.thin or longer <= thin:
+                break
+            thin = longer
+        if not found.ok:
+            _doubt(found, f"thin={5 * thin}, warmup={max(n_steps, 5 * method.warmup)}")
+        return draws, found, n_steps
+
+    def _start(self) -> Start:
+        """Draws that are scattered around what the vote says, however many labels there are."""
+        unknowns, n_chains = self.unknowns, self.method.chains
+
+        def scattered(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
+            total = np.maximum(counts.sum(axis=-1, keepdims=True), _START_LABELS)
+            concentration = np.maximum(prior, 0.5) + counts * _START_LABELS / total
+            return dirichlet(self.rng, np.broadcast_to(concentration, (n_chains, *counts.shape)))
+
+        shares = scattered(self.votes.items, unknowns.share_prior)
+        if unknowns.fixed_shares is not None:
+            shares[:] = unknowns.fixed_shares
+        counts = self.votes.labels[unknowns.annotator, unknowns.truth] + unknowns.history
+        return Start(shares, scattered(counts, unknowns.row_prior[unknowns.truth]))
+
+    def _settle(self, sampler: str, draws: Draws, divergences: int = 0) -> Diagnostics:
+        name_classes(draws, self.votes.labels.sum(axis=(1, 2)), kinds_of(self.problem))
+        entries = convergence.watched(self.unknowns, self.votes.labels)
+        return diagnose(sampler, draws, entries, divergences)
+
+
+def _n_draws(method: Bayes, setting: Setting) -> int:
+    per_draw = method.chains * len(setting.annotators) * len(setting.classes) ** 2
+    n_draws = method.draws or min(max(_USUAL_KEPT_ENTRIES // per_draw, _FEWEST_DRAWS), _USUAL_DRAWS)
+    if n_draws * per_draw > MAX_KEPT_ENTRIES:
+        raise ValueError(
+            f"{method.chains} chains of {n_draws:,} draws would hold {n_draws * per_draw:,} "
+            f"confusion entries, over the limit of {MAX_KEPT_ENTRIES:,}; ask for fewer with "
+            'Bayes(draws=, chains=), pool the annotators, or use method="auto"'
+        )
+    return n_draws
+
+
+def _step_work(patterns: Patterns, unknowns: Unknowns, n_chains: int) -> float:
+    """The cost of a Gibbs step, in labels swept for one chain."""
+    n_classes = len(unknowns.share_prior)
+    per_chain = patterns.weight @ patterns.size * n_classes / 3 + 25 * unknowns.fixed.size
+    return 150_000 + n_chains * per_chain
+
+
+def _doubt(found: Diagnostics, remedy: str) -> None:
+    warn(
+        f"the chains have not settled ({found}), so the intervals may be wrong; pass "
+        f"method=Bayes({remedy}). If that does not help, the labels allow several explanations, "
+        "and gold= can choose among them"
+    )
+
+
+def _parameters(
+    setting: Setting, unknowns: Unknowns, prior: np.ndarray, confusion: np.ndarray
+) -> DawidSkene:
+    """The posterior means. A stranger's rows are the mean of those that were sampled."""
+    population = unknowns.row_prior * LEAST_PROBABILITY**0.5
+    np.add.at(population, unknowns.truth, confusion[unknowns.annotator, unknowns.truth])
+    slots = np.empty((setting.n_slots, *population.shape), np.float32)
+    slots[:] = population / population.sum(axis=1, keepdims=True)
+    slots[: len(confusion)] = confusion
+    log_prior = np.log(np.maximum(prior, LEAST_PROBABILITY), dtype=np.float32)
+    return DawidSkene(log_table(Knowledge.of(setting), slots), log_prior)

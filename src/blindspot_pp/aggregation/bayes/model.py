@@ -1,0 +1,118 @@
+"""Dawid-Skene as a NumPyro model, with each item's class summed out."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from blindspot_pp.aggregation.bayes.priors import Priors
+from blindspot_pp.aggregation.bayes.unknowns import LEAST_PROBABILITY, Unknowns
+from blindspot_pp.aggregation.kernel import IMPOSSIBLE, by_cell, evidence, posterior
+from blindspot_pp.aggregation.knowledge import allowed_by
+from blindspot_pp.aggregation.patterns import Patterns, find_patterns
+from blindspot_pp.aggregation.setting import known_classes, make_setting
+from blindspot_pp.labels.inputs import as_labels
+
+_FEWEST_PATTERNS = 32
+_MOST_CELLS_PER_ENTRY = 8  # up to here a dense table of counts is quicker than a list of entries
+
+
+class ModelData(NamedTuple):
+    """All that `dawid_skene` reads. Items with the same labels are one weighted pattern."""
+
+    unknowns: Unknowns
+    cells: Any  # as `evidence` takes them: a column per pattern, or per entry if there is `owner`
+    counts: Any
+    owner: Any  # (entry,): its pattern; or None
+    weight: Any  # (pattern,)
+    gold: Any  # (pattern,)
+
+    @classmethod
+    def of(cls, patterns: Patterns, unknowns: Unknowns) -> "ModelData":
+        """Padded to one of a few sizes, so that a new data set seldom compiles anything."""
+        owner, entry = entries_of(patterns.start, patterns.size)
+        cell = patterns.cell[entry]
+        count = np.ones(len(entry)) if patterns.count is None else patterns.count[entry]
+        n_patterns = _rounded_up(len(patterns.size))
+        weight = _padded(patterns.weight.astype(float), n_patterns, 0)
+        gold = _padded(patterns.gold, n_patterns, -1)
+        n_cells = unknowns.fixed.shape[0] * unknowns.fixed.shape[1]
+        if n_cells * len(patterns.size) <= _MOST_CELLS_PER_ENTRY * len(entry):
+            counts = np.zeros((n_cells, n_patterns))
+            counts[cell, owner] = count
+            return cls(unknowns, np.arange(n_cells)[:, None], counts, None, weight, gold)
+        cell, count, owner = (_padded(a, _rounded_up(len(a)), 0) for a in (cell, count, owner))
+        return cls(unknowns, cell[None], count[None].astype(float), owner, weight, gold)
+
+
+def model_data(
+    labels: Any,
+    priors: Priors | None = None,
+    *,
+    classes: Any = None,
+    gold: Any = None,
+    **setting: Any,
+) -> ModelData:
+    """The argument of `dawid_skene`, from the labels and keywords that `aggregate` takes."""
+    data = as_labels(labels, classes)
+    checked = make_setting(data.annotators, data.classes, data.pooled, **setting)
+    known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
+    return ModelData.of(find_patterns(data, known), Unknowns.of(checked, priors or Priors()))
+
+
+def dawid_skene(data: ModelData) -> tuple[Array, Array]:
+    """Records and returns `prior` (class) and `confusion` (annotator, truth, label)."""
+    unknowns = jax.tree.map(jnp.asarray, data.unknowns)
+    if unknowns.fixed_shares is None:
+        prior = numpyro.sample("prior", dist.Dirichlet(unknowns.share_prior))
+    else:
+        prior = numpyro.deterministic("prior", unknowns.fixed_shares)
+
+    concentration = unknowns.row_prior
+    if unknowns.rate is not None:
+        population = dist.Gamma(unknowns.row_prior, unknowns.rate).to_event(2)
+        concentration = unknowns.concentration(numpyro.sample("population", population))
+
+    confusion = unknowns.fixed
+    if len(unknowns.truth):
+        with numpyro.plate("free_row", len(unknowns.truth)):
+            rows = numpyro.sample("rows", dist.Dirichlet(concentration[unknowns.truth]))
+        numpyro.factor("history", jnp.sum(unknowns.history * jnp.log(rows)))
+        confusion = confusion.at[unknowns.annotator, unknowns.truth].set(rows, unique_indices=True)
+    numpyro.deterministic("confusion", confusion)
+
+    numpyro.factor("labels", log_likelihood(data, prior, confusion))
+    return prior, confusion
+
+
+def log_likelihood(data: ModelData, prior: Array, confusion: Array) -> Array:
+    """The log-probability of all the labels, for use in a model with priors of your own."""
+    possible = confusion > 0
+    table = by_cell(jnp.where(possible, jnp.log(jnp.where(possible, confusion, 1)), IMPOSSIBLE))
+    by_pattern = evidence(table, data.cells, data.counts)
+    if data.owner is not None:
+        by_pattern = jax.ops.segment_sum(by_pattern, data.owner, len(data.weight))
+    log_prior = jnp.log(jnp.maximum(prior, LEAST_PROBABILITY))[None]
+    allowed = allowed_by(data.gold, len(prior))
+    return posterior(by_pattern, jnp.where(allowed, log_prior, IMPOSSIBLE))[1] @ data.weight
+
+
+def entries_of(start: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of `size` entries from `start`: each entry's run, and its position."""
+    owner = np.repeat(np.arange(len(size)), size)
+    return owner, np.arange(len(owner)) + (start - (np.cumsum(size) - size))[owner]
+
+
+def _rounded_up(n: int) -> int:
+    size = _FEWEST_PATTERNS
+    while size < n:
+        size *= 4 if size < 512 else 2
+    return size
+
+
+def _padded(values: np.ndarray, size: int, spare: int) -> np.ndarray:
+    return np.pad(values, (0, size - len(values)), constant_values=spare)

@@ -1,0 +1,108 @@
+"""Runs NumPyro's NUTS on the model, compiled once for all data sets of a shape."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
+from numpyro.infer.hmc import HMCState, hmc
+from numpyro.infer.util import log_density
+
+from blindspot_pp.aggregation.bayes.coordinates import Sites, to_position, to_sites
+from blindspot_pp.aggregation.bayes.model import ModelData, dawid_skene
+from blindspot_pp.aggregation.bayes.unknowns import Draws, Start
+from blindspot_pp.progress import progress
+
+_STEPS_PER_CALL = 100
+_MOST_DENSE = 24  # the warm-up is too short to estimate a larger mass matrix in full
+
+
+def sample(
+    data: ModelData, start: Start, rng: np.random.Generator, warmup: int, draws: int, accept: float
+) -> tuple[Draws, int]:
+    """Draws with the axes (chain, draw), and how many of them diverged."""
+    n_chains, n_calls = len(start.shares), -(-(warmup + draws) // _STEPS_PER_CALL)
+    keys = rng.integers(2**32, size=(n_chains, 2), dtype=np.uint32)
+    starts = [Start(*values) for values in zip(*start, strict=True)]
+    states: list[HMCState | None] = [None] * n_chains
+    first_state, take_steps = _compiled()
+
+    def advance_chain(chain: int) -> Any:
+        # Float32 cannot tell two log-likelihoods of a million items apart. Both settings hold
+        # for this thread only.
+        with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
+            state = states[chain] or first_state(data, starts[chain], keys[chain], warmup)
+            states[chain], steps = take_steps(data, starts[chain], state, accept, warmup)
+            return jax.device_get(steps)
+
+    calls = []
+    with progress("Sampling by NUTS", n_calls) as advance, ThreadPoolExecutor(n_chains) as pool:
+        for _ in range(n_calls):
+            calls.append(
+                [np.stack(x) for x in zip(*pool.map(advance_chain, range(n_chains)), strict=True)]
+            )
+            advance()
+    shares, rows, diverged = (
+        np.concatenate(x, axis=1)[:, warmup : warmup + draws] for x in zip(*calls, strict=True)
+    )
+    confusion = data.unknowns.confusion(rows.astype(np.float32))
+    return Draws(shares.astype(np.float32), confusion), int(diverged.sum())
+
+
+def _kernel(
+    data: ModelData, start: Start, key: Array, accept: float, warmup: int
+) -> tuple[HMCState, Callable[[HMCState], HMCState], Callable[[Array], Sites]]:
+    """NumPyro's first state and step, built while tracing so that the data stay arguments."""
+    position, unravel = ravel_pytree(to_position(data.unknowns, start))
+
+    def potential(position: Array) -> Array:
+        sites, log_jacobian = to_sites(data.unknowns, unravel(position))
+        return -log_density(dawid_skene, (data,), {}, sites)[0] - log_jacobian
+
+    begin, step = hmc(jax.jit(potential))
+    state = begin(
+        position,
+        warmup,
+        step_size=0.1,
+        dense_mass=len(position) <= _MOST_DENSE,
+        target_accept_prob=accept,
+        trajectory_length=None,
+        rng_key=key,
+    )
+    return state, step, lambda position: to_sites(data.unknowns, unravel(position))[0]
+
+
+def _first_state(data: ModelData, start: Start, key: Array, warmup: int) -> HMCState:
+    return _kernel(data, start, key, 0.8, warmup)[0]
+
+
+def _take_steps(
+    data: ModelData, start: Start, state: HMCState, accept: float, warmup: int
+) -> tuple[HMCState, Any]:
+    _, step, sites_at = _kernel(data, start, state.rng_key, accept, warmup)
+
+    def one_step(state: HMCState, _: None) -> tuple[HMCState, Any]:
+        state = step(state)
+        sites = {"prior": data.unknowns.fixed_shares, "rows": start.rows} | sites_at(state.z)
+        return state, (sites["prior"], sites["rows"], state.diverging)
+
+    return lax.scan(one_step, state, length=_STEPS_PER_CALL)
+
+
+@cache
+def _compiled() -> list[Callable[..., Any]]:
+    # NUTS is hundreds of tiny operations, which XLA's plainer code generator compiles in half
+    # the time. Not every release of XLA has the switch.
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0, compiler_options=options)()
+    except jax.errors.JaxRuntimeError:
+        options = {}
+    return [
+        jax.jit(function, static_argnames="warmup", compiler_options=options)
+        for function in (_first_state, _take_steps)
+    ]

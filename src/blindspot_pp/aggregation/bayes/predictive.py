@@ -1,0 +1,82 @@
+"""How often labels on one item agree, in the data and in data simulated from the draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blindspot_pp.aggregation.bayes.model import entries_of
+from blindspot_pp.aggregation.bayes.unknowns import Draws
+from blindspot_pp.aggregation.patterns import Patterns
+
+STATISTICS = ("pairs that agree", "unanimous items", "items with no majority")
+_REPLICATES = 200
+_MOST_ENTRIES = 20_000
+
+
+class Agreement(NamedTuple):
+    """Each of the `STATISTICS` as a share. NaN if no item has two labels."""
+
+    observed: np.ndarray  # (statistic,)
+    simulated: np.ndarray  # (replicate, statistic)
+
+
+def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agreement:
+    """Has the same annotators label the same items again, or a random sample if there are many."""
+    n_annotators, n_classes = draws.confusion.shape[2:4]
+    chosen = _some_items(patterns, rng)
+    if not len(chosen):
+        return Agreement(np.full(len(STATISTICS), np.nan), np.full((1, len(STATISTICS)), np.nan))
+    item, entry = entries_of(patterns.start[chosen], patterns.size[chosen])
+    annotator, label = np.divmod(patterns.cell[entry], n_classes)
+    count = np.ones(len(entry), int) if patterns.count is None else patterns.count[entry]
+    gold, shape = patterns.gold[chosen], (n_classes, len(chosen))
+
+    def votes(item: np.ndarray, label: np.ndarray, count: np.ndarray | None) -> np.ndarray:
+        return np.bincount(label * shape[1] + item, count, np.prod(shape)).reshape(shape)
+
+    observed = _statistics(votes(item, label, count))
+    pair, place = np.unique(item * n_annotators + annotator, return_inverse=True)
+    (item, annotator), count = np.divmod(pair, n_annotators), np.bincount(place, count).astype(int)
+    one_at_a_time = count.sum() < 5 * len(count)
+    if one_at_a_time:
+        item, annotator = item.repeat(count), annotator.repeat(count)
+
+    simulated = []
+    for at in zip(*draws.spread(_REPLICATES), strict=True):
+        truth = _pick(rng, draws.prior[at][None], np.zeros(len(gold), int))
+        row = annotator * n_classes + np.where(gold < 0, truth, gold)[item]
+        rows = draws.confusion[at].reshape(-1, n_classes)
+        if one_at_a_time:
+            replicate = votes(item, _pick(rng, rows, row), None)
+        else:
+            rows = rows / rows.sum(axis=1, keepdims=True, dtype=float)
+            given = rng.multinomial(count, rows[row])
+            replicate = np.array([np.bincount(item, column) for column in given.T])
+        simulated.append(_statistics(replicate))
+    return Agreement(observed, np.array(simulated))
+
+
+def _some_items(patterns: Patterns, rng: np.random.Generator) -> np.ndarray:
+    """The pattern of each item in the check, all of which have two labels or more."""
+    several = patterns.size > 1
+    if patterns.count is not None:
+        several |= patterns.count[patterns.start] > 1
+    weight = (patterns.weight * several).astype(np.int64)
+    n_entries = weight @ patterns.size
+    if n_entries > _MOST_ENTRIES:
+        n_items = -(-weight.sum() * _MOST_ENTRIES // n_entries)
+        places = rng.choice(weight.sum(), n_items, replace=False)
+        return np.searchsorted(weight.cumsum(), np.sort(places), side="right")
+    return np.repeat(np.arange(len(weight)), weight)
+
+
+def _pick(rng: np.random.Generator, shares: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """One class for each of the given rows of `shares`."""
+    below = shares.cumsum(axis=1).T[:-1].take(row, axis=1)
+    return (below <= rng.random(len(row), np.float32)).sum(axis=0)
+
+
+def _statistics(votes: np.ndarray) -> np.ndarray:
+    n, most = votes.sum(axis=0), votes.max(axis=0)
+    pairs = (votes * (votes - 1)).sum(axis=0) / (n * (n - 1))
+    return np.array([pairs.mean(), np.mean(most == n), np.mean(2 * most <= n)])
