@@ -142,7 +142,7 @@ class MultiResult(MultiAnswers[Result]):
     def update(self, labels: Any, *, gold: Any = None) -> "MultiResult":
         """As `Result.update`, for a long table with a list in each label cell."""
         new = self._read(labels)
-        known = _gold_by_class(gold, self.data.classes)
+        known = applying_classes(gold, self.data.classes, "gold")
         parts = {
             choice: part.update(new.choices[choice], gold=known.get(choice))
             for choice, part in self.by_class.items()
@@ -185,7 +185,8 @@ def aggregate_choices(
     aggregate: Callable[..., Result], data: Labels, prior: Any, gold: Any, history: Any
 ) -> MultiResult:
     """Give each class's yes/no labels to `aggregate`, with its part of what else is known."""
-    priors, known = _prior_by_class(prior, data.classes), _gold_by_class(gold, data.classes)
+    priors = _prior_by_class(prior, data.classes)
+    known = applying_classes(gold, data.classes, "gold")
     parts = {
         choice: aggregate(
             labels,
@@ -198,6 +199,31 @@ def aggregate_choices(
     return MultiResult(data, parts)
 
 
+def parts_of(result: Result | MultiResult) -> list[Result]:
+    """The fits that a result is made of."""
+    return list(result.by_class.values()) if isinstance(result, MultiResult) else [result]
+
+
+def applying_classes(truth: Any, classes: pd.Index, what: str) -> dict[Hashable, pd.Series]:
+    """Per class, whether it is among the classes that `truth` lists for each item."""
+    if truth is None:
+        return {}
+    if not isinstance(truth, Mapping | pd.Series):
+        raise TypeError(
+            f"{what} must map items to lists of classes, not be a {type(truth).__name__}"
+        )
+    listed = {
+        item: known if is_list_like(known) else [known]
+        for item, known in truth.items()
+        if is_list_like(known) or not pd.isna(known)
+    }
+    applies = np.zeros((len(classes), len(listed)), dtype=bool)
+    for position, known in enumerate(listed.values()):
+        applies[class_codes(classes, known, f"{what} class"), position] = True
+    items = index_of(listed)
+    return {c: pd.Series(row, items) for c, row in zip(classes.tolist(), applies, strict=True)}
+
+
 def _prior_by_class(prior: Any, classes: pd.Index) -> dict[Hashable, list[float]]:
     if prior is None:
         return {}
@@ -208,24 +234,6 @@ def _prior_by_class(prior: Any, classes: pd.Index) -> dict[Hashable, list[float]
         )
     class_codes(classes, prior.keys(), "prior's class")
     return {choice: [1 - share, share] for choice, share in prior.items()}
-
-
-def _gold_by_class(gold: Any, classes: pd.Index) -> dict[Hashable, pd.Series]:
-    """Per class, whether it is among the classes that `gold` lists for each item."""
-    if gold is None:
-        return {}
-    if not isinstance(gold, Mapping | pd.Series):
-        raise TypeError(f"gold must map items to lists of classes, not be a {type(gold).__name__}")
-    listed = {
-        item: known if is_list_like(known) else [known]
-        for item, known in gold.items()
-        if is_list_like(known) or not pd.isna(known)
-    }
-    applies = np.zeros((len(classes), len(listed)), dtype=bool)
-    for position, known in enumerate(listed.values()):
-        applies[class_codes(classes, known, "gold class"), position] = True
-    items = index_of(listed)
-    return {c: pd.Series(row, items) for c, row in zip(classes.tolist(), applies, strict=True)}
 
 
 def _history_of(history: Any, choice: Hashable) -> Any:

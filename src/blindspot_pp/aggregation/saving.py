@@ -19,6 +19,7 @@ from blindspot_pp.storage import write_archive
 _PARAMETERS = {
     "votes": "blindspot_pp.aggregation.votes:Votes",
     "dawid-skene": "blindspot_pp.aggregation.em:DawidSkene",
+    "tempered": "blindspot_pp.aggregation.auto.tempering:Tempered",
 }
 
 

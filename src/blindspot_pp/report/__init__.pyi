@@ -3,4 +3,11 @@ from .curves import plot_table as plot_table
 from .maps import plot_blind_spots as plot_blind_spots
 from .maps import plot_mismatches as plot_mismatches
 from .maps import plot_visits as plot_visits
+from .page.writing import html_report as html_report
+from .page.writing import write_report as write_report
+from .results import plot_annotators as plot_annotators
+from .results import plot_calibration as plot_calibration
+from .results import plot_confidence as plot_confidence
+from .results import plot_confusion as plot_confusion
+from .results import plot_shares as plot_shares
 from .summary import summarise as summarise

@@ -45,6 +45,7 @@ def rate_annotators(result: "Result") -> pd.DataFrame:
         "information": information / np.log(2),
         "spammer": spammer,
         "inverted": _is_inverted(counts) & ~spammer,
+        "group": pd.array([pd.NA] * len(counts), dtype="Int64"),
     }
     return pd.DataFrame(columns, result.data.annotators)
 

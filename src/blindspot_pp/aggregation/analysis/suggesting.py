@@ -1,0 +1,156 @@
+"""Ranks the labels that could be asked for next, by how much each is expected to gain.
+
+The gain is the expected fall in the item's Brier score. Unlike the gain in accuracy, it is not zero
+for a label that cannot change the answer alone but is a step towards changing it.
+"""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from blindspot_pp.aggregation.auto import Auto
+from blindspot_pp.aggregation.choices import MultiResult, parts_of
+from blindspot_pp.aggregation.continuing import slots_of
+from blindspot_pp.aggregation.problem import Problem
+from blindspot_pp.aggregation.result import Result
+from blindspot_pp.labels import columns
+from blindspot_pp.labels.encoding import encode_ids, index_of
+from blindspot_pp.labels.table import Labels
+from blindspot_pp.notices import listing
+
+_CHUNK_ENTRIES = 1 << 20
+_ENOUGH_PAIRS = 1 << 20
+
+
+def suggest(result: Result | MultiResult, n: int, among: Any) -> pd.DataFrame:
+    """The table of `Result.suggest`."""
+    if not isinstance(n, Integral) or n < 1:
+        raise ValueError(f"n must be a whole number, 1 or more; got {n!r}")
+    parts = parts_of(result)
+    models = [_NextLabel(part) for part in parts]
+    data, gold = parts[0].data, parts[0].gold
+    is_open = np.ones(len(data.items), dtype=bool) if gold is None else gold < 0
+    item = np.flatnonzero(is_open)
+    gain = sum(model.gain_from_anyone() for model in models)[item]  # type: ignore[index]
+    if among is not None:
+        if hasattr(among, "columns"):
+            ids, item, annotator = _listed_pairs(among, data)
+        else:
+            ids = _annotator_ids(among)
+            item, annotator = _promising_pairs(data, item[np.argsort(-gain)], ids, n)
+        is_new = is_open[item] & ~_already_given(data, item, ids, annotator)
+        item, annotator = item[is_new], annotator[is_new]
+        slot = slots_of(parts[0].setting, ids)[annotator]
+        gain = sum(model.gain(item, slot) for model in models)
+
+    best = _best_rows(item, gain, data.per_item, n)
+    table = result.items.iloc[item[best]][["label", "confidence", "votes"]]
+    table.insert(0, "gain", gain[best])
+    if among is not None:
+        table.insert(0, "annotator", ids[annotator[best]].to_flat_index())
+    return table
+
+
+class _NextLabel:
+    """What one more label would do to each item's probabilities."""
+
+    def __init__(self, result: Result) -> None:
+        if result.method.name == "majority":  # a vote has no model of what a label is worth
+            setting = result.setting
+            fit = Auto().fit(Problem(result.data, setting, result.gold))
+            result = Result(result.data, setting, result.gold, Auto(), fit)
+        self.proba = result.proba.to_numpy()
+        confusion = result.fit.confusion / result.fit.confusion.sum(axis=2, keepdims=True)
+        crowd = np.einsum("a,akl->kl", result.fit.counts.sum(axis=(1, 2)), confusion)
+        self.confusion = np.concatenate([confusion, [crowd / crowd.sum(axis=1, keepdims=True)]])
+
+    def gain_from_anyone(self) -> np.ndarray:
+        """Per item, the gain of a label as reliable as those so far."""
+        crowd = self.confusion[-1]
+        rows = _chunks(len(self.proba), len(crowd))
+        return np.concatenate([_gain(self.proba[r], crowd, "ik,kl->il") for r in rows])
+
+    def gain(self, item: np.ndarray, slot: np.ndarray) -> np.ndarray:
+        """The gain of a label on each item, by the annotator in its slot."""
+        rows = _chunks(len(item), self.confusion[0].size)
+        return np.concatenate(
+            [_gain(self.proba[item[r]], self.confusion[slot[r]], "ik,ikl->il") for r in rows]
+        )
+
+
+def _gain(proba: np.ndarray, confusion: np.ndarray, axes: str) -> np.ndarray:
+    of_label = np.einsum(axes, proba, confusion, optimize=True)
+    squares = np.einsum(axes, proba**2, confusion**2, optimize=True)
+    after = (squares / np.maximum(of_label, 1e-30)).sum(axis=1)
+    return np.maximum(after - (proba**2).sum(axis=1), 0)
+
+
+def _chunks(n_rows: int, row_size: int) -> Iterator[slice]:
+    step = max(_CHUNK_ENTRIES // row_size, 1)
+    return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
+
+
+def _best_rows(item: np.ndarray, gain: np.ndarray, n_labels: np.ndarray, n: int) -> np.ndarray:
+    """The best row of each of the best `n` items. Of equal gains, the less labelled item wins."""
+    top = np.full(len(n_labels), -1.0)
+    np.maximum.at(top, item, gain)
+    enough = np.partition(top, -n)[-n] if n < len(top) else -1
+    rows = np.flatnonzero(gain >= np.maximum(top[item], enough))
+    rows = rows[np.lexsort((item[rows], n_labels[item[rows]], -gain[rows]))]
+    return rows[~pd.Index(item[rows]).duplicated()][:n]
+
+
+def _annotator_ids(among: Any) -> pd.Index:
+    if not is_list_like(among) or not len(ids := index_of(iter(among))):
+        raise ValueError(
+            "among must be a list of one or more annotators, or a table with the columns item and "
+            f"annotator; got {among!r}"
+        )
+    return encode_ids(ids, "annotator").values
+
+
+def _listed_pairs(table: Any, data: Labels) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+    frame = columns.to_pandas(table)
+    names = [columns.usual_column(frame.columns, role) for role in ("item", "annotator")]
+    if None in names:
+        raise ValueError(
+            f"among needs the columns item and annotator; it has {listing(frame.columns)}"
+        )
+    item = data.items.get_indexer(frame[names[0]])
+    if len(unknown := frame[names[0]][item < 0].unique()):
+        raise ValueError(
+            f"among has items that the result lacks ({listing(unknown, 3)}); to have them ranked, "
+            "give them to aggregate with no label"
+        )
+    annotator, ids = encode_ids(frame[names[1]], "annotator")
+    return ids, item, annotator
+
+
+def _promising_pairs(
+    data: Labels, ranked: np.ndarray, ids: pd.Index, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every annotator with each of the best items that one of them has yet to label."""
+    if not data.pooled:
+        is_listed = data.annotators.isin(ids)[data.annotator]
+        labelled = pd.unique(_pair_keys(data.item[is_listed], data.annotator[is_listed])) >> 32
+        ranked = ranked[np.bincount(labelled, minlength=len(data.items))[ranked] < len(ids)]
+    ranked = ranked[: max(2 * n, _ENOUGH_PAIRS // len(ids))]
+    return np.repeat(ranked, len(ids)), np.tile(np.arange(len(ids)), len(ranked))
+
+
+def _already_given(
+    data: Labels, item: np.ndarray, ids: pd.Index, annotator: np.ndarray
+) -> np.ndarray:
+    if data.pooled:
+        return np.zeros(len(item), dtype=bool)
+    given = _pair_keys(data.item, data.annotator)  # sorted, as the entries are
+    asked = _pair_keys(item, data.annotators.get_indexer(ids)[annotator])
+    return given.take(np.searchsorted(given, asked), mode="clip") == asked
+
+
+def _pair_keys(item: np.ndarray, annotator: np.ndarray) -> np.ndarray:
+    return (item.astype(np.int64) << 32) + annotator

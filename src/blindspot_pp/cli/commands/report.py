@@ -1,0 +1,60 @@
+"""`blindspot-pp report`: from files of labels to one HTML page."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
+
+
+@option_groups
+def command(
+    labels: LabelFiles,
+    model: Model,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The page to write, instead of standard output."
+        ),
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, em, bayes or majority.")
+    ] = "auto",
+    truth: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="True classes to score against. The fit never sees them."
+        ),
+    ] = None,
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The heading; by default, the files' names.")
+    ] = None,
+) -> None:
+    """Write one offline page: what is settled, what to review, which annotators to look at."""
+    from blindspot_pp.aggregation.api import aggregate
+    from blindspot_pp.aggregation.methods import as_method
+    from blindspot_pp.labels.files import check_destinations, read_truth
+    from blindspot_pp.notices import BlindspotWarning
+    from blindspot_pp.report import html_report, write_report
+
+    chosen = as_method(method)
+    check_destinations([], [*labels.files, truth, model.gold, model.history], others=[output])
+    reading = labels.read()
+    known = None if truth is None else read_truth(truth, reading.labels)
+    with warnings.catch_warnings(record=True) as caught:
+        result = aggregate(reading.labels, method=chosen, **model.arguments(reading))
+    for warning in caught:
+        warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
+
+    # Whoever is sent the page does not see the terminal.
+    notes = [*reading.notes, *(str(w.message) for w in caught if w.category is BlindspotWarning)]
+    names = ", ".join(path.name for path in labels.files if str(path) != "-")
+    title = title or f"Labels in {names or 'standard input'}"
+    if output is None or str(output) == "-":
+        sys.stdout.buffer.write(html_report(result, known, title=title, notes=notes).encode())
+    else:
+        write_report(result, output, known, title=title, notes=notes)
+    print(result, file=sys.stderr)

@@ -1,0 +1,64 @@
+"""What the page says about annotators. Their table is the one part that needs a byte budget."""
+
+import base64
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from markupsafe import escape
+
+from blindspot_pp.aggregation.choices import MultiResult, parts_of
+from blindspot_pp.aggregation.result import Result
+from blindspot_pp.report.wording import shown
+
+_BUDGET_BYTES = 4_000_000
+_ROW_BYTES = 170  # a row's markup and numbers, without its id and its matrix
+_MOST_MATRIX_CLASSES = 20
+_MOST_ADVICE = 6
+
+
+def advice(result: Result | MultiResult) -> dict[str, Any]:
+    """The flagged annotators of each kind, those with the most labels first."""
+    table = result.annotators.sort_values("labels", ascending=False, kind="stable")
+    groups = [list(members.index) for _, members in table.groupby("group")]
+    return {
+        "count": table.index[_is_flagged(table)].get_level_values("annotator").nunique(),
+        "total": len(result.data.annotators),
+        "spammers": list(table.index[table["spammer"]]),
+        "inverted": list(table.index[table["inverted"]]),
+        "groups": groups,
+        "most": _MOST_ADVICE,
+    }
+
+
+def table(result: Result | MultiResult) -> dict[str, Any]:
+    """As many rows as fit, flagged and busy annotators first, and then as many matrices."""
+    annotators, parts = result.annotators, parts_of(result)
+    order = np.lexsort((-annotators["labels"], ~_is_flagged(annotators)))
+    order = order[: _BUDGET_BYTES // _ROW_BYTES]
+    names = [shown(name) for name in annotators.index[order]]
+    spent = np.cumsum([_ROW_BYTES + len(escape(name).encode()) for name in names])
+    n_rows = int(np.searchsorted(spent, _BUDGET_BYTES))
+
+    classes = parts[0].data.classes
+    kept = np.sort(np.argsort(-parts[0].fit.prior, kind="stable")[:_MOST_MATRIX_CLASSES])
+    matrix_bytes = 4 * -(-(len(kept) ** 2) // 3)
+    n_matrices = min(n_rows, max(200, (_BUDGET_BYTES - spent[n_rows - 1]) // matrix_bytes))
+    matrices = [""] * n_rows
+    for row, position in enumerate(order[:n_matrices]):
+        part, annotator = divmod(position, len(result.data.annotators))
+        confusion = parts[part].fit.confusion[annotator, kept].astype(float)
+        percents = 100 * confusion[:, kept] / confusion.sum(axis=1, keepdims=True)
+        matrices[row] = base64.b64encode(percents.round().astype(np.uint8).tobytes()).decode()
+    rows = annotators.iloc[order[:n_rows]].fillna({"group": 0}).itertuples()
+    return {
+        "rows": list(zip(names, rows, matrices, strict=False)),
+        "left_out": len(annotators) - n_rows,
+        "n_matrices": n_matrices,
+        "classes": ["no", "yes"] if result.data.choices else [shown(c, 24) for c in classes[kept]],
+        "all_classes": len(kept) == len(classes),
+    }
+
+
+def _is_flagged(annotators: pd.DataFrame) -> pd.Series:
+    return annotators["spammer"] | annotators["inverted"] | annotators["group"].notna()

@@ -1,0 +1,109 @@
+"""What the page says about items and classes. Every list is cut to a length that can be read."""
+
+from typing import Any
+
+import numpy as np
+
+from blindspot_pp.aggregation.analysis.summary import SETTLED, item_weights
+from blindspot_pp.aggregation.choices import MultiResult
+from blindspot_pp.aggregation.result import Result
+from blindspot_pp.aggregation.scores import score_proba
+from blindspot_pp.report import distributions
+from blindspot_pp.report.wording import shown
+
+AnyResult = Result | MultiResult
+Section = dict[str, Any]
+
+_MOST_ITEMS = 200
+_MOST_CLASSES = 20
+_MOST_VOTES = 4
+_MOST_MOVES = 5
+
+
+def percent(share: float, digits: int = 0) -> str:
+    """A share that is never rounded up to certainty."""
+    text = f"{share:.{digits}%}"
+    return f">{1 - 10 ** -(digits + 2):.{digits}%}" if text[:3] == "100" and share < 1 else text
+
+
+def review(result: AnyResult) -> Section:
+    weights, confidence = item_weights(result), result.confidence.to_numpy()
+    answered = result.labels.notna().to_numpy()
+    is_settled = answered & (confidence >= SETTLED)
+    doubtful = np.flatnonzero(answered & ~is_settled)
+    wrong = weights * (1 - confidence)
+    return {
+        "total": weights.sum(),
+        "settled": weights @ is_settled,
+        "wrong_if_settled": round(wrong @ is_settled),
+        "doubtful": weights[doubtful].sum(),
+        "wrong_if_doubtful": round(wrong[doubtful].sum()),
+        "unlabelled": weights @ ~answered,
+        "rows": _rows(result, doubtful, confidence[doubtful]),
+        "is_cut": len(doubtful) > _MOST_ITEMS,
+    }
+
+
+def departures(result: AnyResult) -> Section:
+    departing = np.flatnonzero(result.items["departs"])
+    items = result.items.iloc[departing].assign(n=item_weights(result)[departing])
+    moves = []
+    if isinstance(result, Result):
+        by_move = items.groupby(["majority", "label"], sort=False, observed=True)["n"].sum()
+        moves = list(by_move.nlargest(_MOST_MOVES).items())
+    return {
+        "count": items["n"].sum(),
+        "moves": moves,
+        "rows": _rows(result, departing, -items["confidence"].to_numpy()),
+        "is_cut": len(departing) > _MOST_ITEMS,
+    }
+
+
+def shares(result: AnyResult) -> Section:
+    table = distributions.class_shares(result)
+    largest = table if len(table) <= _MOST_CLASSES else table.nlargest(_MOST_CLASSES, "estimated")
+    return {
+        "rows": list(largest.itertuples()),
+        "scale": largest.to_numpy().max(),
+        "left_out": len(table) - len(largest),
+    }
+
+
+def confidence(result: AnyResult) -> Section:
+    counts = distributions.confidence_counts(result)
+    return {"rows": list(counts.items())[::-1], "scale": counts.max()}
+
+
+def scores(result: AnyResult, truth: Any) -> Section:
+    checked = distributions.check(result, truth)
+    return {
+        "count": len(checked.truth),
+        "ours": score_proba(checked.proba, checked.truth),
+        "vote": score_proba(checked.vote_shares, checked.truth),
+        "rows": list(distributions.calibration(checked).itertuples())[::-1],
+    }
+
+
+def _rows(result: AnyResult, positions: np.ndarray, rank: np.ndarray) -> list[Section]:
+    """The items of lowest `rank`, each with its answer and its votes."""
+    positions = positions[np.argsort(rank, kind="stable")[:_MOST_ITEMS]]
+    data, rows = result.data, []
+    for position, item in zip(positions, result.items.iloc[positions].itertuples(), strict=True):
+        entries = slice(*data.offsets[position : position + 2])
+        repeats = None if data.count is None else data.count[entries]
+        votes = np.bincount(data.cell[entries] % len(data.classes), repeats).astype(np.int64)
+        leaders = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes)]
+        answer = item.label
+        if isinstance(result, MultiResult):
+            answer = ", ".join(map(shown, answer)) or "none"
+        rows.append(
+            {
+                "item": item.Index,
+                "answer": answer,
+                "confidence": item.confidence,
+                "tie": item.tie,
+                "votes": [(data.classes[code], votes[code]) for code in leaders[:_MOST_VOTES]],
+                "other_votes": votes[leaders[_MOST_VOTES:]].sum(),
+            }
+        )
+    return rows

@@ -1,0 +1,76 @@
+"""Fills the page's template, and writes the page."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterable
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from blindspot_pp.aggregation.analysis.summary import SETTLED, counted, summarise
+from blindspot_pp.aggregation.choices import MultiResult, parts_of
+from blindspot_pp.aggregation.result import Result
+from blindspot_pp.report.page import annotators, sections
+from blindspot_pp.report.wording import shown
+from blindspot_pp.storage import atomic_write
+
+_MOST_NOTES = 20
+
+
+def html_report(
+    result: Result | MultiResult,
+    truth: Any = None,
+    *,
+    title: str = "Label report",
+    notes: Iterable[str] = (),
+) -> str:
+    """One self-contained page about a result, under 5 MB whatever its size.
+
+    Args:
+        result: What `aggregate` returned.
+        truth: A mapping from items to their true classes. It adds scores and calibration.
+        title: The page's heading.
+        notes: Warnings to show under the heading.
+    """
+    if not isinstance(result, Result | MultiResult):
+        raise TypeError(
+            f"a report is made from a result, not a {type(result).__name__}; call aggregate first"
+        )
+    assets = files(__package__)
+    script, style = (assets.joinpath(name).read_text("utf-8") for name in ("page.js", "page.css"))
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters.update(shown=shown, counted=counted, percent=sections.percent)
+    return environment.from_string(assets.joinpath("page.html").read_text("utf-8")).render(
+        title=title,
+        notes=list(dict.fromkeys(notes))[:_MOST_NOTES],
+        summary=summarise(result),
+        method=parts_of(result)[0].method.name,
+        multi=isinstance(result, MultiResult),
+        pooled=result.data.pooled,
+        settled=SETTLED,
+        review=sections.review(result),
+        shares=sections.shares(result),
+        confidence=sections.confidence(result),
+        departures=sections.departures(result),
+        scores=None if truth is None else sections.scores(result, truth),
+        advice=annotators.advice(result),
+        table=annotators.table(result),
+        version=version("blindspot-pp"),
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def write_report(
+    result: Result | MultiResult, path: str | os.PathLike[str], truth: Any = None, **options: Any
+) -> None:
+    """Write the page of `html_report`, which takes the same options, to `path`."""
+    page = html_report(result, truth, **options)
+    with atomic_write(path) as scratch:
+        scratch.write_bytes(page.encode())
