@@ -23,6 +23,11 @@ def warn(message: str) -> None:
     warnings.warn(message, BlindspotWarning, stacklevel=level)
 
 
+def counted(n: int, noun: str) -> str:
+    """A number with its noun: "1 class", "1,200 labels"."""
+    return f"{n:,} {noun}{'' if n == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def listing(values: Iterable[object], most: int = 8) -> str:
     """The first few values as a user would type them, for a message."""
     first = list(islice(values, most + 1))

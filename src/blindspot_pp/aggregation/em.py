@@ -13,6 +13,7 @@ from blindspot_pp.aggregation.problem import Fit
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Parameters, Sweeps, Totals
 from blindspot_pp.aggregation.swept import Estimate, Iterated
+from blindspot_pp.aggregation.votes import Votes
 from blindspot_pp.notices import listing, warn
 
 _VANISHED_ITEMS = 0.05
@@ -42,7 +43,8 @@ class EM(Iterated):
     tol: float = 1e-9
 
     def estimate(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Estimate:
-        return self.iterate(_most_likely, sweeps, setting, start)
+        start = start or Votes.of(setting, constrained=False)
+        return self.iterate(_most_likely, Knowledge.of(setting), sweeps, start)
 
     def conclude(
         self, estimate: Estimate, totals: Totals, proba: np.ndarray, setting: Setting
@@ -52,7 +54,7 @@ class EM(Iterated):
         vanished = was_given & (np.asarray(totals.items) < _VANISHED_ITEMS)
         if vanished.any() and setting.prior is None:
             warn(
-                f"the fit is degenerate: it gives a share of 0 to {listing(setting.classes[vanished])}"
+                f"the fit is degenerate: no item ends in class {listing(setting.classes[vanished])}"
                 ', though that label occurs; use method="auto", or fix the shares with prior='
             )
         return fit

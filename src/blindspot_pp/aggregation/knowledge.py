@@ -34,7 +34,7 @@ class Knowledge(NamedTuple):
 
         exact = np.zeros((setting.n_slots, n_classes), dtype=bool)
         if setting.safe is not None:
-            exact[:, setting.safe] = padded(setting.exact, spare=setting.exact.all())
+            exact[:, setting.safe] = setting.exact_slots
         prior = np.full(n_classes, np.nan) if setting.prior is None else setting.prior
         pseudo_counts = None if setting.pseudo_counts is None else padded(setting.pseudo_counts, 0)
         held = padded(setting.held_accuracy, np.nan)

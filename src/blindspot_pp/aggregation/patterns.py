@@ -21,6 +21,17 @@ class Patterns(NamedTuple):
     count: np.ndarray | None  # type: ignore[assignment]
     of_item: np.ndarray  # per item, its pattern, or -1 if it has no label
 
+    def within(self, span: slice) -> "Patterns":
+        """Some of the patterns, with just their own entries, one pattern after another."""
+        size = self.size[span]
+        start = np.cumsum(size) - size
+        entry = np.repeat(self.start[span] - start, size) + np.arange(size.sum())
+        count = None if self.count is None else self.count[entry]
+        own = np.arange(len(size))
+        return Patterns(
+            start, size, self.weight[span], self.gold[span], self.cell[entry], count, own
+        )
+
 
 def find_patterns(labels: Labels, gold: np.ndarray | None = None) -> Patterns:
     """The patterns of `labels`. `gold` holds each item's known class, or -1."""

@@ -35,6 +35,13 @@ class Setting:
     pseudo_counts: np.ndarray | None
     """(annotator, truth, label): labels counted from earlier work."""
     seed: int
+    exact_strangers: bool = False
+    """Whether the constraint also holds for annotators that are met later."""
+
+    @property
+    def exact_slots(self) -> np.ndarray:
+        """`exact`, for every slot."""
+        return np.append(self.exact, np.full(self.n_slots - len(self.exact), self.exact_strangers))
 
     @property
     def n_slots(self) -> int:
@@ -87,7 +94,16 @@ def make_setting(
     held_accuracy, pseudo_counts = read_history(history, annotators, classes)
     shares = None if prior is None else _class_shares(prior, classes)
     return Setting(
-        annotators, classes, pooled, safe_code, exact, shares, held_accuracy, pseudo_counts, seed
+        annotators=annotators,
+        classes=classes,
+        pooled=pooled,
+        safe=safe_code,
+        exact=exact,
+        prior=shares,
+        held_accuracy=held_accuracy,
+        pseudo_counts=pseudo_counts,
+        seed=seed,
+        exact_strangers=not is_list_like(constrained) and bool(constrained),
     )
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -13,18 +13,21 @@ from jax import Array, lax
 
 from blindspot_pp.aggregation.kernel import accumulate, evidence
 from blindspot_pp.aggregation.patterns import Patterns
-from blindspot_pp.aggregation.tiles import Block, pack
+from blindspot_pp.aggregation.tiles import Block, Tile, pack
 
 
 class Parameters(Protocol):
-    """What a method knows at one step: a tuple of arrays with a rule for judging items."""
+    """What a method knows at one step: a tuple of arrays with a rule for judging items.
+
+    One that also has a `repeat_correlation` hears `n` equal labels from one annotator as fewer.
+    """
 
     @property
     def table(self) -> Array:
         """(cell, column): what each label adds to its item's evidence."""
 
     def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
-        """From (item, column) evidence and known classes: (item, class) shares, and (item,) score."""
+        """From (item, column) evidence and known classes, each item's class shares and score."""
 
 
 class Totals(NamedTuple):
@@ -38,18 +41,23 @@ class Totals(NamedTuple):
         return Totals(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
+# Sums over some patterns, given their (pattern, class) shares, as a tuple of arrays.
+Measure = Callable[[Patterns, np.ndarray], tuple[np.ndarray, ...]]
+
+
 class Sweeps(Protocol):
     """Labels that can be swept, on this machine or across a cluster."""
 
     def totals(self, parameters: Parameters) -> Totals: ...
+
+    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]: ...
 
 
 class Tiled:
     """Patterns, copied to the device once and ready to be swept."""
 
     def __init__(self, patterns: Patterns, n_cells: int) -> None:
-        self._of_item = patterns.of_item
-        self._n_patterns = len(patterns.size)
+        self._patterns = patterns
         blocks = list(pack(patterns, n_cells))
         n_lanes = min(_n_cores(), len(blocks)) if jax.default_backend() == "cpu" else 1
         self._lanes = [blocks[lane::n_lanes] for lane in range(n_lanes)]
@@ -60,28 +68,44 @@ class Tiled:
 
     def shares(self, parameters: Parameters, n_classes: int) -> tuple[Totals, np.ndarray]:
         """One pass that also keeps each item's shares. An item with no label gets NaN."""
-        kept = np.empty((self._n_patterns + 1, n_classes), dtype=np.float32)
+        kept = np.empty((len(self._patterns.size) + 1, n_classes), dtype=np.float32)
         kept[-1] = np.nan
-        totals = self._sweep(parameters, kept)
-        return totals, kept.take(self._of_item, axis=0)
+        totals = self._sweep(parameters, kept.__setitem__)
+        return totals, kept.take(self._patterns.of_item, axis=0)
 
-    def _sweep(self, parameters: Parameters, kept: np.ndarray | None) -> Totals:
-        def run_lane(lane: int) -> Totals:
-            running = None
-            for block, tiles in self._lanes[lane]:
-                totals, shares = _sweep_block(parameters, block, keep=kept is not None)
-                running = totals if running is None else _add(running, totals)
-                if kept is not None:
-                    for tile, rows in zip(tiles, np.asarray(shares), strict=False):
-                        kept[tile.first : tile.last] = rows[: tile.last - tile.first]
-            return running  # type: ignore[return-value]
+    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]:
+        """One pass that adds up `measure`, a block of patterns at a time."""
+        parts = {}
+
+        def visit(span: slice, shares: np.ndarray) -> None:
+            parts[span.start] = measure(self._patterns.within(span), shares)
+
+        self._sweep(parameters, visit)
+        return tuple(map(sum, zip(*(parts[first] for first in sorted(parts)), strict=True)))
+
+    def _sweep(
+        self, parameters: Parameters, visit: Callable[[slice, np.ndarray], None] | None
+    ) -> Totals:
+        def sweep_block(packed: tuple[Block, list[Tile]]) -> Totals:
+            block, tiles = packed
+            totals, shares = _sweep_block(parameters, block, keep=visit is not None)
+            if visit is not None:
+                by_tile = zip(tiles, np.asarray(shares), strict=False)
+                kept = np.concatenate([rows[: tile.last - tile.first] for tile, rows in by_tile])
+                visit(slice(tiles[0].first, tiles[-1].last), kept)
+            return totals
+
+        def sweep_lane(lane: list[tuple[Block, list[Tile]]]) -> Totals:
+            return reduce(_add, map(sweep_block, lane))
 
         # JAX queues one thread's calls in order, so each core needs a thread of its own.
-        others = [_pool().submit(run_lane, lane) for lane in range(1, len(self._lanes))]
-        totals = run_lane(0)
-        for other in others:
-            totals = _add(totals, other.result())
-        return totals
+        others = _pool().map(sweep_lane, self._lanes[1:])
+        return reduce(_add, others, sweep_lane(self._lanes[0]))
+
+
+def heard(counts: Any, repeat_correlation: Any) -> Any:
+    """How many independent labels `counts` correlated ones are worth."""
+    return counts / (1 + repeat_correlation * (counts - 1).clip(0))
 
 
 _add: Callable[[Totals, Totals], Totals] = jax.jit(Totals.plus, donate_argnums=0)
@@ -94,7 +118,10 @@ def _sweep_block(parameters: Parameters, block: Block, keep: bool) -> tuple[Tota
     no_evidence = jnp.zeros((block.cells.shape[1], table.shape[1]), table.dtype)
 
     def column(j: Array) -> tuple[Array, Array | None]:
-        return block.cells[j][None], None if block.counts is None else block.counts[j][None]
+        if block.counts is None:
+            return block.cells[j][None], None
+        counts, repeats = block.counts[j][None], getattr(parameters, "repeat_correlation", None)
+        return block.cells[j][None], counts if repeats is None else heard(counts, repeats)
 
     def sweep_tile(t: Array, state: tuple[Totals, Array | None]) -> tuple[Totals, Array | None]:
         totals, kept = state

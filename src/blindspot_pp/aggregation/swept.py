@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from blindspot_pp.aggregation.knowledge import Knowledge
 from blindspot_pp.aggregation.problem import Fit, Problem
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Parameters, Sweeps, Totals
@@ -27,6 +26,7 @@ class Estimate(NamedTuple):
     converged: bool
     n_iter: int
     model: Any = None  # anything with a (cell, truth) log `table` and a `log_prior`
+    log_likelihood: float | None = None  # if the last sweep does not give it
 
 
 class SweptMethod(ABC):
@@ -60,6 +60,7 @@ class SweptMethod(ABC):
         else:
             confusion = np.exp(by_annotator(estimate.model.table))
             prior = np.exp(np.asarray(estimate.model.log_prior))
+        stated = estimate.log_likelihood
         return Fit(
             proba=proba,
             prior=prior / prior.sum(dtype=float) if setting.prior is None else setting.prior,
@@ -68,7 +69,7 @@ class SweptMethod(ABC):
             parameters=estimate.parameters,
             converged=estimate.converged,
             n_iter=estimate.n_iter,
-            log_likelihood=np.nan if estimate.model is None else float(totals.score),
+            log_likelihood=float(totals.score) if stated is None else stated,
         )
 
 
@@ -81,7 +82,7 @@ class Majority(SweptMethod):
     def estimate(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Estimate:
         if setting.pseudo_counts is not None:
             warn("history is not used: a majority vote gives every annotator the same weight")
-        return Estimate(Votes.of(setting, constrained=True), converged=True, n_iter=0)
+        return Estimate(Votes.of(setting, constrained=True), True, n_iter=0, log_likelihood=np.nan)
 
 
 @dataclass(frozen=True)
@@ -98,38 +99,36 @@ class Iterated(SweptMethod):
             raise ValueError(f"tol must be 0 or more; got {self.tol!r}")
 
     def iterate(
-        self,
-        maximise: Callable[[Totals, Knowledge], Any],
-        sweeps: Sweeps,
-        setting: Setting,
-        start: Parameters | None,
+        self, maximise: Callable[[Totals, Any], Any], given: Any, sweeps: Sweeps, start: Parameters
     ) -> Estimate:
-        """Repeat until the expected counts move by less than `tol` per label."""
-        known = Knowledge.of(setting)
-        parameters = Votes.of(setting, constrained=False) if start is None else start
-        previous, change, n_iter = None, np.inf, 0
+        """Repeat `maximise(totals, given)` until the totals move by less than `tol` per label."""
+        parameters, previous, change, n_iter = start, None, np.inf, 0
         with progress(f"Fitting {self.name}", None if self.tol else self.max_iter) as advance:
             while n_iter < self.max_iter and change >= self.tol:
                 totals = sweeps.totals(parameters)
-                parameters, moved = _step(maximise, totals, previous or totals, known)
+                parameters, moved = _step(maximise, totals, previous or totals, given)
                 previous, change = totals, np.inf if previous is None else float(moved)
                 n_iter += 1
                 advance()
-        converged = change < (self.tol or type(self).tol)
-        if self.tol and not converged:
+        return Estimate(parameters, change < (self.tol or type(self).tol), n_iter, parameters)
+
+    def conclude(
+        self, estimate: Estimate, totals: Totals, proba: np.ndarray, setting: Setting
+    ) -> Fit:
+        if self.tol and not estimate.converged:
             warn(
-                f"the {self.name} fit did not converge in {n_iter} iterations; for more, pass "
-                f"method={type(self).__name__}(max_iter={10 * n_iter})"
+                f"the {self.name} fit did not converge in {self.max_iter} iterations; for more, "
+                f"pass method={type(self).__name__}(max_iter={10 * self.max_iter})"
             )
-        return Estimate(parameters, converged, n_iter, parameters)
+        return super().conclude(estimate, totals, proba, setting)
 
 
 @partial(jax.jit, static_argnums=0)
 def _step(
-    maximise: Callable[[Totals, Knowledge], Any], totals: Totals, previous: Totals, known: Knowledge
+    maximise: Callable[[Totals, Any], Any], totals: Totals, previous: Totals, given: Any
 ) -> tuple[Any, Array]:
     # This chi-square distance tracks the gain in log-likelihood per label, but unlike a difference
     # of two log-likelihoods it is not drowned by float32 rounding.
     now, before = totals.labels, previous.labels
     moved = jnp.sum((now - before) ** 2 / (now + before + 1e-30)) / now.sum()
-    return maximise(totals, known), moved
+    return maximise(totals, given), moved

@@ -74,6 +74,7 @@ def encode_labels(
     column: pd.Series | np.ndarray,
     classes: Iterable[Hashable] | None = None,
     missing: Iterable[Hashable] = (),
+    has_gaps: bool = False,
 ) -> Coded:
     """Code labels by class: the declared `classes` in their order, or else those that occur."""
     codes, seen = encode(column)
@@ -85,7 +86,7 @@ def encode_labels(
     no_label = set(missing)
     present = [value for value in seen.tolist() if value not in no_label]
     if classes is None:
-        has_gaps = len(present) < len(seen) or bool(len(codes) and codes.min() < 0)
+        has_gaps |= len(present) < len(seen) or bool(len(codes) and codes.min() < 0)
         found = _classes_among(present, has_gaps)
         if len(found) > max(_SURELY_CLASSES, np.count_nonzero(codes >= 0) / 2):
             raise ValueError(

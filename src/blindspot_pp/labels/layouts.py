@@ -151,12 +151,10 @@ def wide_rows(
                 "Labels.from_wide(table, missing=-1) or classes=[...]"
             )
         no_label = [-1]
-    if labels.dtype.kind == "f" and not given.all():
-        labels = pd.Series(labels).convert_dtypes(convert_floating=False)
     return Rows(
         Coded(rows, frame.index),
         Coded(annotators.codes[cols], annotators.values),
-        encode_labels(labels, classes, no_label),
+        encode_labels(labels, classes, no_label, has_gaps=not given.all()),
         weights=item_weights,
     )
 

@@ -10,6 +10,7 @@ import pandas as pd
 from blindspot_pp.labels import layouts
 from blindspot_pp.labels.encoding import Coded, class_codes, declared_classes
 from blindspot_pp.labels.layouts import Rows
+from blindspot_pp.notices import counted
 
 POOLED = "pooled"  # the id of the one source of pooled labels
 
@@ -42,6 +43,8 @@ class Labels:
     """Rows of a long table whose label was missing."""
     choices: Mapping[Hashable, "Labels"] = field(default_factory=dict)
     """For several choices per answer, each class's yes/no labels. Otherwise empty."""
+    notes: tuple[str, ...] = ()
+    """What a reader left out or merged on the way."""
 
     @classmethod
     def from_long(
@@ -207,14 +210,16 @@ class Labels:
             self.count,
             self.weights,
         )
-        return replace(self.from_rows(rows), n_missing=self.n_missing)
+        return replace(self.from_rows(rows), n_missing=self.n_missing, notes=self.notes)
 
     def __repr__(self) -> str:
-        source = "pooled" if self.pooled else f"{len(self.annotators):,} annotators"
-        return (
-            f"Labels({self.n_labels:,} labels, {len(self.items):,} items, {source}, "
-            f"{len(self.classes)} classes)"
-        )
+        sizes = [
+            counted(self.n_labels, "label"),
+            counted(len(self.items), "item"),
+            "pooled" if self.pooled else counted(len(self.annotators), "annotator"),
+            counted(len(self.classes), "class"),
+        ]
+        return "\n".join([f"Labels({', '.join(sizes)})", *self.notes])
 
 
 def _distinct(key: np.ndarray, count: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:

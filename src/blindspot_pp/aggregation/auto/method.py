@@ -1,0 +1,122 @@
+"""The steps of the default method. docs/models.md gives the formulas."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import numpy as np
+
+from blindspot_pp.aggregation.auto.dependence import Echoes, Residuals
+from blindspot_pp.aggregation.auto.shrinkage import Given, Weighted, WeightedVotes, most_probable
+from blindspot_pp.aggregation.auto.tempering import tempered
+from blindspot_pp.aggregation.em import DawidSkene
+from blindspot_pp.aggregation.knowledge import Knowledge
+from blindspot_pp.aggregation.setting import Setting
+from blindspot_pp.aggregation.sweep import Parameters, Sweeps
+from blindspot_pp.aggregation.swept import Estimate, Iterated
+from blindspot_pp.aggregation.votes import vote_table
+
+_CREDIBLE_SKILL = 0.25  # annotators below it have less say in finding who errs together
+_HALF_MISFIT_CORRELATION = 0.01
+_UNCHECKED_DOUBT, _CHECKS_TO_HALVE_DOUBT = 0.3, 5
+
+
+@dataclass(frozen=True)
+class Auto(Iterated):
+    """The most accurate and best calibrated method.
+
+    `max_iter` and `tol` apply to each of its runs of EM. The other settings were fitted on public
+    crowd sets, and take effect only as far as the labels are found not to be independent.
+    """
+
+    name: ClassVar[str] = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-6
+    anchor: float = 0.35
+    """How far the annotators' matrices are learned from the vote instead of the posterior."""
+    overlap: float = 0.8
+    """How much of each further label's evidence was already in the others."""
+    exponent: float = 0.8
+    """How fast the temperature grows with the evidence. Below 1, more labels always help."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("anchor", "overlap", "exponent"):
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(
+                    f"{name} must be at least 0 and below 1; got {getattr(self, name)!r}"
+                )
+
+    def estimate(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Estimate:
+        runs = _Runs(self, sweeps, setting)
+        fitted, echoes, residuals = runs.find_echoes(start)
+        correlation = residuals.correlation(np.asarray(fitted.skill), echoes)
+        misfit = correlation / (correlation + _HALF_MISFIT_CORRELATION)
+        anchor = self.anchor * misfit
+        fitted = runs.run(fitted, echoes, anchor)
+
+        n_classes = len(setting.classes)
+        table = np.asarray(fitted.table) / np.repeat(fitted.voice, n_classes)[:, None]
+        model = DawidSkene(jax.device_put(table), fitted.log_prior)
+        # The first label of an item overlaps with nothing, so sparse data keeps all its evidence.
+        trust = 1 - anchor * (1 - 1 / runs.labels_per_item)
+        parameters = tempered(
+            table * np.float32(trust),
+            np.asarray(fitted.log_prior),
+            np.repeat(echoes.weight, n_classes).astype(np.float32),
+            runs.labels_per_cell,
+            overlap=self.overlap * misfit,
+            exponent=self.exponent,
+            repeat_correlation=echoes.repeat_correlation,
+        )
+        log_likelihood = float(sweeps.totals(model).score)
+        return Estimate(parameters, runs.converged, runs.n_iter, model, log_likelihood)
+
+
+def find_echoes(sweeps: Sweeps, setting: Setting) -> Echoes:
+    """Which annotators err together, as the default method sees it."""
+    return _Runs(Auto(), sweeps, setting).find_echoes(None)[1]
+
+
+class _Runs:
+    """Runs of EM on one data set, and how they went."""
+
+    def __init__(self, method: Auto, sweeps: Sweeps, setting: Setting) -> None:
+        self._method, self._sweeps, self._setting = method, sweeps, setting
+        self._known = Knowledge.of(setting)
+        self._doubt = 0.0
+        self._no_echoes = Echoes.none(setting.n_slots)
+        self._vote = sweeps.totals(self._votes(self._no_echoes))
+        self.labels_per_cell = np.einsum("ck->c", np.asarray(self._vote.labels))
+        n_labels, n_items = self.labels_per_cell.sum(), np.asarray(self._vote.items).sum()
+        self.labels_per_item = max(float(n_labels / n_items), 1)
+        # Where hardly any label is checked by another, EM stays where it starts, so start unsure.
+        n_checks = max(float(n_labels - n_items), 0)
+        self._doubt = _UNCHECKED_DOUBT / (1 + n_checks / _CHECKS_TO_HALVE_DOUBT)
+        self.converged, self.n_iter = False, 0
+
+    def find_echoes(self, start: Parameters | None) -> tuple[Weighted, Echoes, Residuals]:
+        """A fit with echoes discounted, those echoes, and the fit's residuals.
+
+        Plain EM takes copies for perfect annotators, and then finds no errors that they share.
+        So suspects come from the vote, and a fit that discounts them confirms or clears them.
+        """
+        fitted = self.run(start or self._votes(self._no_echoes), self._no_echoes)
+        credible = np.clip(np.asarray(fitted.skill) / _CREDIBLE_SKILL, 0.01, 1)
+        suspects = Residuals(self._sweeps, self._votes(self._no_echoes, credible)).echoes()
+        if suspects:
+            fitted = self.run(self._votes(suspects, credible), suspects)
+        residuals = Residuals(self._sweeps, fitted)
+        return fitted, residuals.echoes() if suspects else suspects, residuals
+
+    def run(self, start: Parameters, echoes: Echoes, anchor: float = 0.0) -> Weighted:
+        vote = self._sweeps.totals(self._votes(echoes)) if anchor else self._vote
+        numbers = echoes.weight, echoes.repeat_correlation, anchor
+        given = Given(self._known, *jax.device_put([np.float32(x) for x in numbers]), vote)
+        estimate = self._method.iterate(most_probable, given, self._sweeps, start)
+        self.converged, self.n_iter = estimate.converged, self.n_iter + estimate.n_iter
+        return estimate.model
+
+    def _votes(self, echoes: Echoes, say: np.ndarray | float = 1.0) -> WeightedVotes:
+        table = vote_table(self._setting, True, echoes.weight * say, self._doubt)
+        return WeightedVotes(*jax.device_put([table, np.float32(echoes.repeat_correlation)]))
