@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a dataclass, whose fields Typer sees as the command's own parameters."""
     signature = inspect.signature(command)
-    groups = {
+    groups: dict[str, Any] = {
         name: parameter.annotation
         for name, parameter in signature.parameters.items()
         if dataclasses.is_dataclass(parameter.annotation)

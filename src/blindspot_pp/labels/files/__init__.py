@@ -1,7 +1,7 @@
 """Reads the files that people have, and writes tables that they can open.
 
-A file becomes a `Sheet` (`sources`), a format maps the sheet to `Answers` (`formats`), and
-`reading` turns the answers of all files into `Labels`.
+A file becomes a `Sheet` (`sources`), a format maps the sheet to `Responses` (`formats`), those of
+several files are joined (`combining`), and one reader turns them into `Labels` (`counting`).
 """
 
 import lazy_loader

@@ -15,13 +15,15 @@ from blindspot_pp.notices import listing, warn
 
 SPACES = " \u00a0\u3000"
 SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!")
-FORMULA_START = r"'*(?:\s*[=+\-@]|[\t\r])"  # the writer puts one more apostrophe before this
+FORMULA_START = r"'*\s*[=+\-@\t\r]"  # the writer puts one more apostrophe before this
 
 
 def text(value: Any) -> str:
     """A value as a CSV file would hold it. A missing value is empty, and a list is JSON."""
     if isinstance(value, str):
         return value
+    if isinstance(value, np.generic):
+        value = value.item()
     if value is None or value != value:
         return ""
     if isinstance(value, bool | list | dict):
@@ -84,6 +86,10 @@ def is_one_of(column: pa.ChunkedArray, *words: str) -> np.ndarray:
     """Per row, whether the cell is one of the lower-case words, apart from case and spaces."""
     codes, values = code_cells(column)
     return np.array([text(v).strip().casefold() in words for v in values.tolist()] + [False])[codes]
+
+
+def has_values(column: pa.ChunkedArray) -> bool:
+    return len(_dictionary(column)[1]) > 0
 
 
 def code_cells(column: pa.ChunkedArray) -> Coded:

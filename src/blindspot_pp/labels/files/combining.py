@@ -1,4 +1,4 @@
-"""Joins the answers of several files, and keeps only the rows that count."""
+"""Joins the responses of several files, and keeps only the rows that count."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,14 +10,14 @@ import pandas as pd
 
 from blindspot_pp.labels.encoding import Coded
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import GOLD, Answers
+from blindspot_pp.labels.files.responses import GOLD, Responses
 from blindspot_pp.notices import listing
 
 _PER_ROW = ("item", "annotator", "label", "left_out", "key", "content")
 
 
-def combine(parts: Sequence[Answers]) -> Answers:
-    """One set of answers. Items and annotators are the same where their ids are."""
+def combine(parts: Sequence[Responses]) -> Responses:
+    """One set of responses. Items and annotators are the same where their ids are."""
     if len(parts) == 1:
         return parts[0]
     if len({part.annotator is None for part in parts}) > 1:
@@ -37,40 +37,41 @@ def combine(parts: Sequence[Answers]) -> Answers:
         filled = [column or blank for column, blank in zip(columns, blanks, strict=True)]
         return cells.concatenate(filled) if any(columns) else None
 
-    answers = Answers(**{name: stack(name) for name in _PER_ROW}, place=place)
-    _check_platform_ids(answers, starts)
+    responses = Responses(**{name: stack(name) for name in _PER_ROW}, place=place)
+    _check_platform_ids(responses, starts)
     if any(part.count is not None for part in parts):
         counts = [
             np.ones(n, int) if p.count is None else p.count
             for p, n in zip(parts, sizes, strict=True)
         ]
-        answers = replace(answers, count=np.concatenate(counts))
+        responses = replace(responses, count=np.concatenate(counts))
     if all(part.classes is not None for part in parts):
-        answers = replace(answers, classes=answers.label.values.tolist())
+        responses = replace(responses, classes=responses.label.values.tolist())
     if any(part.weights is not None for part in parts):
         weights = np.concatenate(
             [np.ones(len(p.item.values), int) if p.weights is None else p.weights for p in parts]
         )
-        if len(weights) > len(answers.item.values):
+        if len(weights) > len(responses.item.values):
             raise ValueError("grouped files combine only if no item id is in two of them")
-        answers = replace(answers, weights=weights)
-    in_order = all(part.in_order for part in parts) or answers.weights is not None
-    return replace(answers, in_order=in_order)
+        responses = replace(responses, weights=weights)
+    in_order = all(part.in_order for part in parts) or responses.weights is not None
+    return replace(responses, in_order=in_order, unended=sum((p.unended for p in parts), ()))
 
 
-def only_rows(answers: Answers, kept: np.ndarray) -> Answers:
+def only_rows(responses: Responses, kept: np.ndarray) -> Responses:
     """The same items, with fewer rows."""
     if kept.all():
-        return answers
-    columns = {name: getattr(answers, name) for name in _PER_ROW}
+        return responses
+    columns: dict[str, Any] = {
+        name: Coded(column.codes[kept], column.values)
+        for name in _PER_ROW
+        if (column := getattr(responses, name)) is not None
+    }
     return replace(
-        answers,
-        **{
-            name: column and Coded(column.codes[kept], column.values)
-            for name, column in columns.items()
-        },
-        count=None if answers.count is None else answers.count[kept],
-        place=lambda row: answers.place(int(np.flatnonzero(kept)[row])),
+        responses,
+        **columns,
+        count=None if responses.count is None else responses.count[kept],
+        place=lambda row: responses.place(int(np.flatnonzero(kept)[row])),
     )
 
 
@@ -79,29 +80,27 @@ def is_superseded(*columns: np.ndarray) -> np.ndarray:
     return pd.DataFrame(dict(enumerate(columns)), copy=False).duplicated(keep="last").to_numpy()
 
 
-def drop_non_votes(answers: Answers, left_out: Counter[str]) -> tuple[Answers, np.ndarray | None]:
+def drop_non_votes(responses: Responses, left_out: Counter[str]) -> tuple[Responses, np.ndarray]:
     """Drop the rows that are neither votes nor gold, counting them, and say which are gold."""
-    reasons = answers.left_out
-    is_gold = None
+    reasons = responses.left_out
+    is_gold = np.zeros(len(responses.item.codes), dtype=bool)
     if reasons is not None and GOLD in reasons.values:
         is_gold = reasons.codes == reasons.values.get_loc(GOLD)
-    kept = (answers.item.codes >= 0) | (answers.label.codes >= 0)  # a blank row holds nothing
-    if answers.key is not None and answers.annotator is not None:
-        columns = [answers.key.codes, answers.item.codes, answers.annotator.codes]
-        doubled = is_superseded(*columns, *([] if is_gold is None else [is_gold]))
-        doubled = doubled & (answers.key.codes >= 0) & kept
-        left_out["exported twice"] += int(
-            (doubled if is_gold is None else doubled & ~is_gold).sum()
-        )
+    kept = (responses.item.codes >= 0) | (responses.label.codes >= 0)  # a blank row holds nothing
+    if responses.key is not None:
+        columns = (responses.key, responses.item, responses.annotator)
+        doubled = is_superseded(*(column.codes for column in columns if column), is_gold)
+        doubled = doubled & (responses.key.codes >= 0) & kept
+        left_out["exported twice"] += int(np.count_nonzero(doubled & ~is_gold))
         kept &= ~doubled
     if reasons is not None:
-        unwanted = kept & (reasons.codes >= 0) & (True if is_gold is None else ~is_gold)
+        unwanted = kept & (reasons.codes >= 0) & ~is_gold
         left_out.update(dict(reasons.values[reasons.codes[unwanted]].value_counts().items()))
         kept &= ~unwanted
-    return only_rows(answers, kept), None if is_gold is None else is_gold[kept]
+    return only_rows(responses, kept), is_gold[kept]
 
 
-def _numbered_on(parts: Sequence[Answers]) -> list[Answers]:
+def _numbered_on(parts: Sequence[Responses]) -> list[Responses]:
     """Files without item ids follow one another, if they have the same annotators."""
     annotators = {part.annotator and frozenset(part.annotator.values) for part in parts}
     if len(annotators) > 1 or not all(part.numbered for part in parts):
@@ -116,14 +115,14 @@ def _numbered_on(parts: Sequence[Answers]) -> list[Answers]:
     ]
 
 
-def _check_platform_ids(answers: Answers, starts: np.ndarray) -> None:
+def _check_platform_ids(responses: Responses, starts: np.ndarray) -> None:
     """A platform gives an item a new id in each batch or project, and may use an id again."""
-    if answers.content is None:
+    if responses.content is None:
         return
-    rows = np.flatnonzero(answers.content.codes >= 0)
+    rows = np.flatnonzero(responses.content.codes >= 0)
     pairs = pd.DataFrame({
-        "item": answers.item.codes[rows],
-        "content": answers.content.codes[rows],
+        "item": responses.item.codes[rows],
+        "content": responses.content.codes[rows],
         "file": np.searchsorted(starts, rows, side="right"),
     }).drop_duplicates(["item", "content"])  # fmt: skip
     for column, problem in (
@@ -133,9 +132,9 @@ def _check_platform_ids(answers: Answers, starts: np.ndarray) -> None:
         torn = pairs[pairs.groupby(column)["file"].transform("nunique") > 1]
         if len(torn):
             both = torn[torn[column] == torn[column].iloc[0]].drop_duplicates("file").index[:2]
-            first, second = (answers.place(int(rows[index])) for index in both)
+            first, second = (responses.place(int(rows[index])) for index in both)
             raise ValueError(
                 f"the platform {problem} ({first} and {second}), such as "
-                f"{listing([answers.content.values[torn['content'].iloc[0]]])}; name the field "
+                f"{listing([responses.content.values[torn['content'].iloc[0]]])}; name the field "
                 "that identifies an item in every file with --item"
             )

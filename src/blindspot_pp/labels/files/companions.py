@@ -1,5 +1,6 @@
 """Plain tables, and the files and values that go with a set of labels, such as its truth."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -11,14 +12,14 @@ import pyarrow.compute as pc
 from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, usual_column
 from blindspot_pp.labels.encoding import index_of
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import code_labels
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.sheet import Shape, Sheet, counted
+from blindspot_pp.labels.files.responses import code_labels
+from blindspot_pp.labels.files.sheet import Shape, Sheet, roles_named
 from blindspot_pp.labels.files.sources import File, Source, opened, read_sheet
-from blindspot_pp.labels.files.spellings import ClassFinder, neat
+from blindspot_pp.labels.files.spellings import NOT_AVAILABLE, ClassFinder, listed
 from blindspot_pp.labels.files.wide import TRUTH_NAMES
 from blindspot_pp.labels.table import Labels
-from blindspot_pp.notices import listing, warn
+from blindspot_pp.notices import counted, listing, warn
 
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d+)$"  # 1,234 could be a thousand
 
@@ -41,59 +42,59 @@ def read_table(source: Source, text: Iterable[str] = (), **options: Any) -> pd.D
                 column = column if name in as_text else _numbers_if_all_are(column)
             if name or column.null_count < len(column):
                 columns[sheet.require(name) if name else f"column {index + 1}"] = column
-        frame = pa.table(columns).to_pandas(integer_object_nulls=True).dropna(how="all")
-        if frame.empty:
+        filled = np.any([column.is_valid().to_numpy() for column in columns.values()], axis=0)
+        if not filled.any():
             raise ValueError("the table has no rows")
-        return frame.reset_index(drop=True)
+        names = pa.array(columns, pa.string())
+        names = cells.tidy(names) if sheet.kind == "text" else names
+        return pa.table(list(columns.values()), names.to_pylist()).filter(filled).to_pandas()
 
 
 def read_truth(source: Source, labels: Labels, **options: Any) -> pd.Series:
     """Known classes by item, in the ids and classes of `labels`.
 
-    The file has an item column and a truth column, with or without a header, or else one class
-    per line in the order of the items. An empty cell is unknown. Items that `labels` lacks are left
-    out with a warning. `options` are `item`, `label`, `missing`, `sheet`, `encoding`, `delimiter`.
+    The file has an item column and a truth column, with or without a header. Where the items have
+    no ids, it may instead have one class per line. An empty cell is unknown, and an item that
+    `labels` lacks is left out with a warning. `options` are `item`, `label`, `sheet`, `encoding`
+    and `delimiter`.
     """
-    chosen = Options(**options)
     with opened(source) as file:
-        sheet, item, truth = _truth_columns(file, labels, chosen)
+        sheet, item, truth = _truth_columns(file, labels, Options(**options))
         codes, values = code_labels(truth, sheet)
-        find, unknown = ClassFinder(labels.classes.tolist()), _spellings(chosen.missing)
-        found = [-1 if neat(value) in unknown else find(value) for value in values.tolist()]
-        if item is None:
-            ids, position = pd.RangeIndex(len(codes)), np.arange(len(codes))
-            position[len(labels.items) :] = -1
-        else:
-            id_codes, ids = cells.code_ids(item, sheet.kind, "item")
-            if (nameless := (id_codes < 0) & (codes >= 0)).any():
-                raise ValueError(f"{sheet.place(int(nameless.argmax()))} has no item id")
-            position = np.append(_positions(ids, labels.items), -1)[id_codes]
-            ids = ids.take(id_codes) if len(ids) else ids
-        classes = np.array([-2 if code is None else code for code in found] + [-1])[codes]
-        if (strange := (classes == -2) & (position >= 0)).any():
-            row = int(strange.argmax())
+        id_codes, ids = cells.code_ids(item, sheet.kind, "item")
+        rows = pd.DataFrame({"id": id_codes, "cell": codes})[codes >= 0].drop_duplicates()
+        if (nameless := rows["id"] < 0).any():
+            raise ValueError(f"{sheet.place(nameless.idxmax())} has no item id; fill it in")
+        rows["item"] = _positions(ids, labels.items)[rows["id"]]
+        absent, rows = ids[rows["id"][rows["item"] < 0].unique()], rows[rows["item"] >= 0]
+
+        find = ClassFinder(labels.classes.tolist())
+        meanings = {}
+        for row, cell in rows["cell"].drop_duplicates().items():
+            meanings[cell] = meaning = _true_classes(values[[cell]].tolist()[0], find, labels)
+            if meaning is not None and None in meaning:
+                raise ValueError(
+                    f"{sheet.place(row)} has {listing([values[cell]])}, which is not one of the "
+                    f"classes ({listing(labels.classes)}); correct it, or list all with --classes"
+                )
+        rows = rows.assign(meaning=rows["cell"].map(meanings.get)).dropna()
+        rows = rows.drop_duplicates(["item", "meaning"])
+        if rows.empty:
             raise ValueError(
-                f"{sheet.place(row)} has {listing([values[codes[row]]])}, which is not one of the "
-                f"classes ({listing(labels.classes)}); correct it, or list them all with --classes"
+                f"it gives no class for any labelled item; its ids are [{listing(ids, 3)}], and "
+                f"those of the labels are [{listing(labels.items, 3)}]"
             )
-        known = pd.DataFrame({"item": position, "class": classes})[(classes >= 0) & (position >= 0)]
-        if known.empty:
-            raise ValueError(
-                f"it gives no class for any labelled item; its ids are {listing(ids, 3)}, and "
-                f"those of the labels are {listing(labels.items, 3)}"
-            )
-        known = known.drop_duplicates()
-        if (again := known["item"].duplicated()).any():
-            row = int(again.idxmax())
-            raise ValueError(
-                f"{sheet.place(row)} gives the item {listing([ids[row]])} a second class"
-            )
-    if len(absent := ids[(classes != -1) & (position < 0)]):
+        if (again := rows["item"].duplicated()).any():
+            raise ValueError(f"{sheet.place(again.idxmax())} gives its item a second class")
+    if len(absent):
         warn(
             f"{file.name}: left out {counted(len(absent), 'item')} that the labels lack "
             f"({listing(absent, 3)})"
         )
-    return pd.Series(labels.classes[known["class"]], labels.items[known["item"]], name="truth")
+    classes = labels.classes.tolist()
+    lists = [[classes[code] for code in sorted(meaning)] for meaning in rows["meaning"]]
+    known = lists if labels.choices else [only for (only,) in lists]
+    return pd.Series(known, labels.items[rows["item"]], name="truth")
 
 
 def read_annotators(source: Source, labels: Labels) -> pd.DataFrame:
@@ -126,38 +127,39 @@ def _positions(wanted: pd.Index, ids: pd.Index) -> np.ndarray:
     return ids.get_indexer(wanted)
 
 
-def _spellings(values: Any) -> set[str]:
-    return {neat(value) for value in several(values)}
+def _true_classes(cell: Any, find: ClassFinder, labels: Labels) -> frozenset[Any] | None:
+    """The positions of the classes that a cell names, or None if it says that they are unknown."""
+    if find(cell) is not None:
+        return frozenset([find(cell)])
+    if cell in NOT_AVAILABLE:
+        return None
+    choices = listed(cell := cells.text(cell)) if labels.choices else [cell]
+    return frozenset(map(find, re.split("[|;,]", cell) if choices is None else choices))
 
 
 def _truth_columns(
     file: File, labels: Labels, options: Options
-) -> tuple[Sheet, pa.ChunkedArray | None, pa.ChunkedArray]:
+) -> tuple[Sheet, pa.ChunkedArray, pa.ChunkedArray]:
     sheet = read_sheet(file, options, Shape())
-    names = [name for name in sheet.names if name]
-    find = ClassFinder(labels.classes.tolist())
-    has_header = sheet.kind == "typed" or usual_column(names[:1], "item") is not None
-    if not has_header and 0 < len(sheet.names) <= 2 and find(sheet.names[-1]) is not None:
-        sheet = read_sheet(file, options, Shape(header=False, blank_lines_count=len(names) == 1))
-        return (
-            sheet,
-            sheet.read(0) if len(sheet.names) > 1 else None,
-            sheet.read(len(sheet.names) - 1),
-        )
-    truths = [name for name in names if plain_name(name) in TRUTH_NAMES]
-    truth = options.label or next(iter(truths), None) or usual_column(names, "label")
-    others = [name for name in sheet.names if name != truth and (name or sheet.names[0] == "")]
+    names = sheet.names
+    by_line = len(names) == 1 and isinstance(labels.items, pd.RangeIndex)
+    has_header = sheet.kind == "typed" or roles_named(names[:1], options) > 0 or len(names) > 2
+    if not has_header:  # unless the first row is an item and its class
+        is_class = ClassFinder(labels.classes.tolist())(names[-1]) is not None
+        has_header = not is_class and _positions(cells.index_text(names[:1]), labels.items)[0] < 0
+    if by_line or not has_header:
+        sheet = read_sheet(file, options, Shape(has_header, blank_lines_count=by_line))
+    if by_line:
+        return sheet, pa.chunked_array([np.arange(len(sheet.read(0)))]), sheet.read(0)
+    truths = [name for name in sheet.names if plain_name(name) in TRUTH_NAMES]
+    truth = options.label or next(iter(truths), None) or usual_column(sheet.names, "label")
+    others = [name for name in sheet.names if name != truth]
     item = several(options.item) or several(usual_column(others, "item"))
-    if len(sheet.names) == 1:
-        sheet = read_sheet(file, options, Shape(blank_lines_count=True))
-        return sheet, None, sheet.read(0)
-    if len(names) <= 2:
+    if len(names) == 2:
         item = item or others[:1]
-        truth = truth or next((name for name in names if name not in item), None)
+        truth = truth or next((name for name in sheet.names if name not in item), None)
     if not item or truth is None:
-        raise ValueError(
-            f"it needs the columns item and truth, but has {listing(sheet.names, 20)}; rename them"
-        )
+        raise ValueError(f"it needs the columns item and truth, but has {listing(names, 20)}")
     return sheet, cells.joined([sheet.column(name) for name in item]), sheet.column(str(truth))
 
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from blindspot_pp.labels.files.options import Options
-from blindspot_pp.labels.files.sheet import HEAD_ROWS, Shape, Sheet, counted, find_header
+from blindspot_pp.labels.files.sheet import HEAD_ROWS, Shape, Sheet, find_header
+from blindspot_pp.notices import counted
 
 _SAMPLE_CHARACTERS = 2**15
 _BATCH_ROWS = 2**15
@@ -55,6 +56,9 @@ class _Text:
 
 def read_delimited(data: bytes, options: Options, shape: Shape) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a cell may hold a document
+    if (damage := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, damage) + 1
+        raise ValueError(f"line {line} holds a NUL byte, so the file is damaged or is not text")
     text = _Text(data, shape.delimiters[0], shape)
     sample = "".join(islice(text.lines(), HEAD_ROWS))[:_SAMPLE_CHARACTERS]
     text = replace(text, delimiter=options.delimiter or _delimiter(sample, shape.delimiters))
@@ -83,7 +87,9 @@ def read_delimited(data: bytes, options: Options, shape: Shape) -> Sheet:
     def place(row: int) -> str:
         return f"line {next(islice(text.rows(strict=False), row, None))[0]}"
 
-    return Sheet(names, table.column, place, "text", notes)
+    is_open = len(table) and not data.endswith((b"\n", b"\r", b'"'))
+    last_cells = (table.columns[-1][-1].as_py(),) if is_open else ()
+    return Sheet(names, table.column, place, "text", notes, unended=last_cells)
 
 
 def _delimiter(sample: str, candidates: str) -> str:

@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from blindspot_pp.labels.columns import plain_name, usual_column
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import Answers, choose_question, from_columns
 from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import Responses, choose_question, from_columns
 from blindspot_pp.labels.files.sheet import Sheet
 from blindspot_pp.notices import listing
 
@@ -14,7 +14,7 @@ _OWN_OUTPUT = ["item", "label", "confidence"]
 _REMEDIES = {
     "item": "",
     "label": ", or pass --format wide if each column is an annotator",
-    "annotator": ", or pass --pooled to treat all labels as one source",
+    "annotator": ", pass --pooled to treat all labels as one source, or --format wide",
 }
 
 
@@ -24,7 +24,7 @@ def is_long(sheet: Sheet, options: Options) -> bool:
     return any(usual_column([name], "label") for name in sheet.names)
 
 
-def read_long(sheet: Sheet, options: Options) -> Answers:
+def read_long(sheet: Sheet, options: Options) -> Responses:
     chosen = {
         role: [sheet.require(name) for name in several(getattr(options, role))]
         for role in _REMEDIES
@@ -32,7 +32,12 @@ def read_long(sheet: Sheet, options: Options) -> Answers:
     named = [name for names in chosen.values() for name in names]
     if len(set(named)) < len(named):
         raise ValueError(f"item, annotator and label need different columns; got {listing(named)}")
-    unused = [name for name in sheet.names if name and name not in named]
+    # An unnamed first column holds row numbers, and any other that is filled may be annotators.
+    unused = [
+        name
+        for index, name in enumerate(sheet.names)
+        if name not in named and (name or (index and cells.has_values(sheet.read(index))))
+    ]
     question = next((name for name in unused if plain_name(name) == "question"), None)
     pooled = options.pooled or (sheet.names[:3] == _OWN_OUTPUT and "tie" in sheet.names)
     for role, remedy in _REMEDIES.items():
@@ -49,19 +54,19 @@ def read_long(sheet: Sheet, options: Options) -> Answers:
         cells.joined([sheet.column(name) for name in names]) if names else None
         for names in chosen.values()
     )
-    answers = from_columns(sheet, item, annotator, label)
-    kept = ~_repeated_headers(sheet, answers, item, chosen["label"][0], chosen["item"][0])
+    responses = from_columns(sheet, item, annotator, label)
+    kept = ~_repeated_headers(sheet, responses, item, chosen["label"][0], chosen["item"][0])
     if question in unused:
-        kept &= _asked(sheet.column(question), answers, kept, options)
+        kept &= _asked(sheet.column(question), responses, kept, options)
     elif options.question is not None:
         raise ValueError("--question needs a column called question; --label chooses a column")
     if kept.all():
-        return answers
+        return responses
     item, annotator, label = (c if c is None else c.filter(kept) for c in (item, annotator, label))
     return from_columns(sheet, item, annotator, label, rows=np.flatnonzero(kept))
 
 
-def read_get_another_label(sheet: Sheet, options: Options) -> Answers:
+def read_get_another_label(sheet: Sheet, options: Options) -> Responses:
     if len(sheet.names) != 3:
         raise ValueError(
             f"{sheet.place(0)} should be annotator, item and label, separated by tabs, but its "
@@ -71,10 +76,10 @@ def read_get_another_label(sheet: Sheet, options: Options) -> Answers:
 
 
 def _repeated_headers(
-    sheet: Sheet, answers: Answers, item: pa.ChunkedArray, label_name: str, item_name: str
+    sheet: Sheet, responses: Responses, item: pa.ChunkedArray, label_name: str, item_name: str
 ) -> np.ndarray:
     """Files that were joined end to end have a header in the middle."""
-    codes, values = answers.label
+    codes, values = responses.label
     repeated = np.zeros(len(codes), dtype=bool)
     if label_name in values:
         repeated = np.isin(codes, np.flatnonzero(values == label_name))
@@ -85,12 +90,12 @@ def _repeated_headers(
 
 
 def _asked(
-    column: pa.ChunkedArray, answers: Answers, kept: np.ndarray, options: Options
+    column: pa.ChunkedArray, responses: Responses, kept: np.ndarray, options: Options
 ) -> np.ndarray:
     """The rows of the chosen question. A column that is only each item's text chooses nothing."""
     codes, questions = cells.code_cells(column)
     asked = kept & (codes >= 0)
-    item, question = answers.item.codes[asked], codes[asked]
+    item, question = responses.item.codes[asked], codes[asked]
     if options.question is None and cells.is_fixed_by(item, question):
         return kept
     names = [name.strip() for name in cells.index_text(questions)]

@@ -49,6 +49,8 @@ class Options:
         for name, allowed in ("spellings", get_args(Spellings)), ("repeats", get_args(Repeats)):
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} is {getattr(self, name)!r}; use one of {allowed}")
+        if self.separator:
+            object.__setattr__(self, "multi", True)
         if self.delimiter is not None and len(self.delimiter) != 1:
             raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
 

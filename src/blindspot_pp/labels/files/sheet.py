@@ -34,6 +34,8 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     """The choices made in reading it, for the user to check."""
     parsed: list[dict[str, Any]] | None = None
+    unended: tuple[str, ...] = ()
+    """The last cell, if no line end shows that it is whole."""
 
     def find(self, *wanted: str) -> str | None:
         """The column with one of these names, exactly or else apart from case and spacing."""
@@ -80,10 +82,6 @@ def roles_named(row: Sequence[str], options: Options) -> int:
         not names.isdisjoint([*first, *second, *map(plain_name, several(getattr(options, role)))])
         for role, (first, second) in USUAL_NAMES.items()
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def _bare(name: str) -> str:

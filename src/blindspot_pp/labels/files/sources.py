@@ -127,8 +127,11 @@ def _parquet(content: bytes | Path) -> Sheet:
     import pyarrow.parquet as pq
 
     with _parquet_errors():
-        dataset = pq.ParquetDataset(content if isinstance(content, Path) else pa.py_buffer(content))
+        source = content if isinstance(content, Path) else pa.py_buffer(content)
+        dataset = pq.ParquetDataset(source, page_checksum_verification=True)
         names = dataset.schema.names
+    if not names:
+        raise ValueError("it holds no Parquet file with columns; for other kinds, name the files")
 
     def read(index: int) -> pa.ChunkedArray:
         with _parquet_errors():

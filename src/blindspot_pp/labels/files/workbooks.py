@@ -12,11 +12,10 @@ from blindspot_pp.labels.files.sheet import (
     HEAD_ROWS,
     Shape,
     Sheet,
-    counted,
     find_header,
     roles_named,
 )
-from blindspot_pp.notices import listing
+from blindspot_pp.notices import counted, listing
 
 
 def read_workbook(data: bytes, options: Options, shape: Shape) -> Sheet:
@@ -50,7 +49,9 @@ def _tabs(book: CalamineWorkbook, wanted: str | None) -> dict[str, list[list[Any
         if not names:
             raise ValueError(f"no sheet is called {wanted!r}; it has {listing(book.sheet_names)}")
     tabs = {
-        name: book.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True)
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False, preserve_errors=True
+        )
         for name in names
     }
     if not any(tabs.values()):

@@ -118,9 +118,10 @@ def _text_cells(column: pa.Array) -> pa.Array:
 
 
 def _json(table: pd.DataFrame, lines: bool) -> bytes:
-    return table.to_json(
-        orient="records", lines=lines, force_ascii=False, date_format="iso"
-    ).encode()
+    # Single precision has about 7 digits, and more would be noise.
+    digits = 15 if "float64" in map(str, table.dtypes) else 7
+    options = {"force_ascii": False, "date_format": "iso", "double_precision": digits}
+    return table.to_json(orient="records", lines=lines, **options).encode()
 
 
 def _write_json_lines(table: pd.DataFrame, stream: IO[bytes]) -> None:
@@ -135,7 +136,7 @@ def _write_parquet(table: pd.DataFrame, stream: IO[bytes]) -> None:
         arrow = pa.Table.from_pandas(table, preserve_index=False)  # lists stay lists
     except (pa.ArrowException, OverflowError):
         arrow = _arrow(table)
-    pq.write_table(arrow, stream)
+    pq.write_table(arrow, stream, write_page_checksum=True)
 
 
 def _write_workbook(table: pd.DataFrame, stream: IO[bytes]) -> None:

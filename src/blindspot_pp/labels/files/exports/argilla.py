@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import (
-    Answer,
-    Answers,
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import (
+    Response,
+    Responses,
     choose_question,
     each_record,
     from_records,
 )
-from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.sheet import Sheet
 
 _USERS = ".responses.users"
@@ -22,29 +22,29 @@ def proves(sheet: Sheet) -> bool:
     return sheet.kind == "typed" and (nested or any(n.endswith(_USERS) for n in sheet.names))
 
 
-def read(sheet: Sheet, options: Options) -> Answers:
+def read(sheet: Sheet, options: Options) -> Responses:
     fields = several(options.item) or ["id"]
     answer_fields = [name for name in sheet.names if "responses" in name]
-    records = sheet.records("fields", "metadata", *fields, *answer_fields)
+    records = sheet.records("id", "fields", "metadata", *fields, *answer_fields)
     flat = [name.removesuffix(_USERS) for name in sheet.names if name.endswith(_USERS)]
     nested = each_record(sheet, lambda _, record: (record.get("responses") or {}).keys(), records)
     question = choose_question(list(dict.fromkeys(flat + nested)), options)
 
-    def answers_in(row: int, record: dict[str, Any]) -> Iterator[Answer]:
+    def responses_in(row: int, record: dict[str, Any]) -> Iterator[Response]:
         values = {**(record.get("metadata") or {}), **(record.get("fields") or {}), **record}
         item = cells.one_id([values[name] for name in fields])
         responses = _responses(record, question)
         if not responses:
-            yield Answer(row, item, None, None)
+            yield Response(row, item, None, None)
         for value, user, status in responses:
             why = None if status in (None, "submitted") else cells.text(status)
             is_single = isinstance(value, list) and len(value) == 1
-            # A user has one response to a record, so a second one is the same, exported again.
-            yield Answer(row, item, user, value[0] if is_single else value, why, record.get("id"))
+            key = cells.one_id([record.get("id"), user])  # a user responds once to a record
+            yield Response(row, item, user, value[0] if is_single else value, why, key)
 
     if question not in flat:
         sheet.notes.append("nested records may hold drafts; a flattened export marks them")
-    return from_records(sheet, answers_in, records)
+    return from_records(sheet, responses_in, records)
 
 
 def _responses(record: dict[str, Any], question: str) -> list[tuple[Any, Any, Any]]:

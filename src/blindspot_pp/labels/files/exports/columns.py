@@ -7,8 +7,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import choose_question
 from blindspot_pp.labels.files.options import Options
+from blindspot_pp.labels.files.responses import choose_question
 from blindspot_pp.labels.files.sheet import Sheet
 from blindspot_pp.notices import listing
 
@@ -34,11 +34,7 @@ def choose_answered(
     if (asked := options.question or options.label) is not None:
         asked = asked.removesuffix(suffix)
         return choose_question(list(questions), replace(options, question=asked), prefix)
-    answered = [
-        name
-        for name, columns in questions.items()
-        if any(len(cells.code_cells(column).values) for column in columns)
-    ]
+    answered = [name for name, columns in questions.items() if any(map(cells.has_values, columns))]
     chosen = choose_question(
         [name for name in answered if not _ASIDE.search(name)] or answered, options
     )

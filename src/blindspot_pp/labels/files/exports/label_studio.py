@@ -9,16 +9,16 @@ import pyarrow as pa
 
 from blindspot_pp.labels.columns import usual_column
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import (
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import (
     GOLD,
-    Answer,
-    Answers,
+    Response,
+    Responses,
     choose_question,
     each_record,
     from_columns,
     from_records,
 )
-from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.sheet import Sheet
 
 _NESTED = ("annotations", "completions")
@@ -32,10 +32,11 @@ _BOOKKEEPING = (
 def proves(sheet: Sheet) -> bool:
     if _is_nested(sheet):
         return "data" in sheet.names or "id" in sheet.names
-    return all(sheet.find(name) for name in ("id", "annotator", "annotation_id"))
+    has_ids = all(sheet.find(name) for name in ("id", "annotator", "annotation_id"))
+    return has_ids and sheet.find("item", "item_id", "task_id") is None
 
 
-def read(sheet: Sheet, options: Options) -> Answers:
+def read(sheet: Sheet, options: Options) -> Responses:
     return _read_tasks(sheet, options) if _is_nested(sheet) else _read_flat(sheet, options)
 
 
@@ -43,14 +44,14 @@ def _is_nested(sheet: Sheet) -> bool:
     return sheet.kind == "typed" and any(name in sheet.names for name in _NESTED)
 
 
-def _read_tasks(sheet: Sheet, options: Options) -> Answers:
+def _read_tasks(sheet: Sheet, options: Options) -> Responses:
     def questions_in(_: int, task: dict[str, Any]) -> Iterator[str]:
         for annotation in _annotations(task):
             for result in annotation.get("result") or ():
                 if any(key in (result.get("value") or ()) for key in _CLASS_KEYS):
                     yield cells.text(result["from_name"])
 
-    def answers_in(row: int, task: dict[str, Any]) -> Iterator[Answer]:
+    def responses_in(row: int, task: dict[str, Any]) -> Iterator[Response]:
         data = task.get("data") or {}
         item = (
             task["id"]
@@ -59,7 +60,7 @@ def _read_tasks(sheet: Sheet, options: Options) -> Answers:
         )
         content = None if fields or not data else json.dumps(data, sort_keys=True, default=str)
         if not _annotations(task):
-            yield Answer(row, item, None, None, content=content)
+            yield Response(row, item, None, None, content=content)
         for annotation in _annotations(task):
             who = annotation.get("completed_by")
             if isinstance(who, dict):
@@ -72,14 +73,14 @@ def _read_tasks(sheet: Sheet, options: Options) -> Answers:
             skipped = annotation.get("was_cancelled") or annotation.get("skipped")
             why = "skipped" if skipped else GOLD if annotation.get("ground_truth") else None
             label = _choice(values[0]) if values else None
-            yield Answer(row, item, who, label, why, annotation.get("id"), content)
+            yield Response(row, item, who, label, why, annotation.get("id"), content)
 
     tasks = sheet.records("id", "data", *_NESTED)
     fields = [name.removeprefix("data.") for name in several(options.item)]
     question = choose_question(
         list(dict.fromkeys(each_record(sheet, questions_in, tasks))), options
     )
-    return from_records(sheet, answers_in, tasks)
+    return from_records(sheet, responses_in, tasks)
 
 
 def _annotations(task: dict[str, Any]) -> Any:
@@ -101,7 +102,7 @@ def _choice(value: Any) -> Any:
     )
 
 
-def _read_flat(sheet: Sheet, options: Options) -> Answers:
+def _read_flat(sheet: Sheet, options: Options) -> Responses:
     named = [sheet.require(name) for name in several(options.item)]
     ours = {sheet.find(name) for name in _BOOKKEEPING}
     fields = [name for name in sheet.names if name not in ours and name not in named]
@@ -117,7 +118,7 @@ def _read_flat(sheet: Sheet, options: Options) -> Answers:
     return from_columns(
         sheet,
         cells.joined([sheet.column(name) for name in named]) if named else task,
-        sheet.column(*(several(options.annotator) or ["annotator"])),
+        sheet.column("annotator"),
         _unwrapped(sheet.column(question)),
         key=sheet.optional("annotation_id"),
         content=cells.joined(data) if data and not named else None,

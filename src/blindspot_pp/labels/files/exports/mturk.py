@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import Answers, each_record, from_columns
 from blindspot_pp.labels.files.exports.columns import choose_answered, prefixed
 from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import Responses, each_record, from_columns
 from blindspot_pp.labels.files.sheet import Sheet
 
 Columns = dict[str, pa.ChunkedArray]
@@ -23,7 +23,7 @@ def proves(sheet: Sheet) -> bool:
     return sheet.find("WorkerId") is not None and bool(prefixed(sheet, "Answer."))
 
 
-def read(sheet: Sheet, options: Options) -> Answers:
+def read(sheet: Sheet, options: Options) -> Responses:
     inputs = prefixed(sheet, "Input.")
     fields = _answer_fields(sheet)
     slots = _slots(fields, inputs)
@@ -97,7 +97,7 @@ def _answer_fields(sheet: Sheet) -> Columns:
 
 
 def _unpacked(_: int, cell: str) -> Iterator[dict[str, Any]]:
-    form = {}
+    form: dict[str, Any] = {}
     for name, value in (json.loads(cell)[0] if cell else {}).items():
         is_group = isinstance(value, dict)
         form |= {f"{name}.{key}": v for key, v in value.items()} if is_group else {name: value}

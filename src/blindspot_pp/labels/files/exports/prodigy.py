@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import Answer, Answers, choose_question, from_records
 from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import Response, Responses, choose_question, from_records
 from blindspot_pp.labels.files.sheet import Sheet
 
 _CHOICE = "accept"  # the field that holds the chosen options, which also names that question
 _UNNAMED = "(unnamed)"
 _FIELDS = (
-    "_input_hash", "_annotator_id", "_session_id", "answer", "label", "options", "accept", "spans",
-    "meta",
+    "_input_hash", "_annotator_id", "_session_id", "_timestamp", "answer", "label", "options",
+    "accept", "spans", "meta",
 )  # fmt: skip
 
 
@@ -20,7 +20,7 @@ def proves(sheet: Sheet) -> bool:
     return "_input_hash" in sheet.names and "answer" in sheet.names
 
 
-def read(sheet: Sheet, options: Options) -> Answers:
+def read(sheet: Sheet, options: Options) -> Responses:
     fields, named_by = several(options.item), several(options.annotator)
     records = sheet.records(*_FIELDS, *fields, *named_by)
     questions = list(dict.fromkeys(map(_question, records)))
@@ -30,9 +30,8 @@ def read(sheet: Sheet, options: Options) -> Answers:
         questions = [choose_question(questions, options)]
     named_by = named_by or ["_annotator_id", "_session_id"]
     anyone_named = any(record.get(key) for record in records for key in named_by)
-    multi = options.multi or options.separator is not None
 
-    def answers_in(row: int, record: dict[str, Any]) -> Iterator[Answer]:
+    def responses_in(row: int, record: dict[str, Any]) -> Iterator[Response]:
         question, answer = _question(record), cells.text(record["answer"]).strip().casefold()
         if question not in questions:
             return
@@ -43,19 +42,21 @@ def read(sheet: Sheet, options: Options) -> Answers:
         ids = [_field(record, name) for name in fields or ["_input_hash"]]
         item = cells.one_id([*ids, question] if len(questions) > 1 else ids)
         who = next(filter(None, map(record.get, named_by)), _UNNAMED if anyone_named else None)
+        label: Any = None
+        why = None
         if answer == "ignore":
-            yield Answer(row, item, who, None, "ignored")
+            why = "ignored"
         elif question != _CHOICE:
-            yield Answer(row, item, who, answer)
+            label = answer  # here a rejection is the vote "no"
         elif answer == "reject":
-            yield Answer(row, item, who, None, "rejected")
+            why = "rejected"
         else:
             chosen = record.get(_CHOICE) or []
-            yield Answer(
-                row, item, who, chosen if multi or chosen[1:] else next(iter(chosen), None)
-            )
+            label = chosen if options.multi or chosen[1:] else next(iter(chosen), None)
+        key = None if who in (None, _UNNAMED) else record.get("_timestamp")
+        yield Response(row, item, who, label, why, key and cells.one_id([who, key]))
 
-    return from_records(sheet, answers_in, records)
+    return from_records(sheet, responses_in, records)
 
 
 def _question(record: dict[str, Any]) -> str:

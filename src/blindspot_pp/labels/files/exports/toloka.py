@@ -3,9 +3,9 @@
 import numpy as np
 
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.answers import GOLD, Answers, from_columns
 from blindspot_pp.labels.files.exports.columns import choose_answered, prefixed
 from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import GOLD, Responses, from_columns
 from blindspot_pp.labels.files.sheet import Sheet
 
 
@@ -13,7 +13,7 @@ def proves(sheet: Sheet) -> bool:
     return bool(prefixed(sheet, "INPUT:") and prefixed(sheet, "OUTPUT:"))
 
 
-def read(sheet: Sheet, options: Options) -> Answers:
+def read(sheet: Sheet, options: Options) -> Responses:
     outputs = {name: [sheet.column(column)] for name, column in prefixed(sheet, "OUTPUT:").items()}
     question = choose_answered(sheet, outputs, options, "OUTPUT:")
     inputs = several(options.item) or sorted(prefixed(sheet, "INPUT:").values()) or ["INPUT:"]

@@ -1,4 +1,4 @@
-"""`Answers`: the long table that every format maps onto."""
+"""`Responses`: the long table that every format maps onto."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +19,7 @@ GOLD = "gold"  # the reason given for a row that holds an item's known class, no
 
 
 @dataclass(frozen=True)
-class Answers:
+class Responses:
     """One row per answer, with the labels spelled as in the file."""
 
     item: Coded
@@ -42,9 +42,11 @@ class Answers:
     """Whether the file has no item ids, so that items are numbered from 0."""
     classes: Sequence[str] | None = None
     """The classes, where the file declares them."""
+    unended: tuple[str, ...] = ()
+    """The cells in which a file may have been cut short."""
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     """One answer from a nested export."""
 
     row: int
@@ -66,7 +68,7 @@ def from_columns(
     key: pa.ChunkedArray | None = None,
     content: pa.ChunkedArray | None = None,
     rows: Sequence[int] | np.ndarray | None = None,
-) -> Answers:
+) -> Responses:
     """Code the columns. `rows` gives each answer's row in the sheet, if they do not line up."""
     with ThreadPoolExecutor(1) as pool:
         labels = pool.submit(code_labels, label, sheet)
@@ -79,7 +81,7 @@ def from_columns(
         codes = np.select(list(left_out.values()), range(len(left_out)), -1)
         reasons = Coded(codes, pd.Index(list(left_out)))
     place = sheet.place
-    return Answers(
+    return Responses(
         items,
         annotators.result(),
         labels.result(),
@@ -91,10 +93,10 @@ def from_columns(
 
 
 def from_records(
-    sheet: Sheet, answers_in: Callable[[int, Any], Iterable[Answer]], records: Any
-) -> Answers:
+    sheet: Sheet, responses_in: Callable[[int, Any], Iterable[Response]], records: Any
+) -> Responses:
     """Gather the answers in each record of a nested export."""
-    found = each_record(sheet, answers_in, records)
+    found = each_record(sheet, responses_in, records)
     if not found:
         raise ValueError("there are no labels: no record has an answer")
     rows, item, annotator, label, left_out, key, content = zip(*found, strict=True)

@@ -1,0 +1,181 @@
+"""Decides what the classes are, and which of them each label cell names."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from blindspot_pp.labels.encoding import MAX_CLASSES, declared_classes, encode_labels
+from blindspot_pp.labels.files.cells import SPACES, SPREADSHEET_ERRORS, text
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import Responses
+from blindspot_pp.labels.files.spellings import ClassFinder, folded, listed, neat, whole_number
+from blindspot_pp.notices import listing
+
+_MOST_SPELLINGS = 20 * MAX_CLASSES
+_SEPARATORS = "|;"  # a comma separates choices too, but is as likely to be part of one
+
+
+class Meanings(NamedTuple):
+    classes: pd.Index
+    choices: list[tuple[int, ...] | None]
+    """Per distinct label cell, the positions of the classes that it names, or None for no label."""
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """The distinct label cells, each as the spellings that it holds, or None for no label."""
+
+    responses: Responses
+    spellings: list[list[Any] | None]
+
+    def holding(self, spelling: Any) -> list[int]:
+        return [cell for cell, held in enumerate(self.spellings) if spelling in (held or ())]
+
+    def refusal(self, spelling: Any, problem: str) -> ValueError:
+        return _refusal(self.responses, self.holding(spelling)[0], problem)
+
+
+def read_meanings(responses: Responses, options: Options, notes: list[str]) -> Meanings:
+    codes, values = responses.label
+    if len(values) > _MOST_SPELLINGS and not options.multi:
+        encode_labels(values.to_series())  # refuses them as free text
+    declared = options.classes if options.classes is not None else responses.classes
+    classes = None if declared is None else declared_classes(declared)
+    find = ClassFinder([] if classes is None else classes.tolist())
+    uses = np.bincount(codes + 1, minlength=len(values) + 1)[1:].tolist()
+    cells = _Cells(responses, list(_spellings_by_cell(responses, uses, find, options, notes)))
+    spellings: Counter[Any] = Counter()
+    for held, n_uses in zip(cells.spellings, uses, strict=True):
+        spellings.update(dict.fromkeys(held or (), n_uses))
+    if not spellings:
+        raise ValueError(
+            "there are no labels: the rows are all empty or left out, or there are none"
+        )
+
+    if classes is None:
+        classes, position = _classes_among(spellings, cells, options)
+    else:
+        position = {spelling: find(spelling) for spelling in spellings}
+        for spelling in (spelling for spelling in spellings if position[spelling] is None):
+            raise cells.refusal(
+                spelling,
+                f"which is not one of the classes ({listing(classes)}); correct it, add it to "
+                "--classes, or name it with --missing if it means no label",
+            )
+    names = [text(value) for value in classes.tolist()]
+    merged = [f"{s!r} as {names[code]!r}" for s, code in position.items() if text(s) != names[code]]
+    if merged:
+        notes.append(f"merged spellings: {', '.join(merged[:8] + ['...'] * (len(merged) > 8))}")
+    choices = [None if h is None else tuple(position[s] for s in h) for h in cells.spellings]
+    return Meanings(classes, choices)
+
+
+def _spellings_by_cell(
+    responses: Responses, uses: list[int], find: ClassFinder, options: Options, notes: list[str]
+) -> Iterator[list[Any] | None]:
+    values = responses.label.values.tolist()
+    no_label = {neat(value) for value in several(options.missing)}
+    separator = options.separator
+    if options.multi and not separator:
+        plain = [v for v in values if isinstance(v, str) and find(v) is None and listed(v) is None]
+        separator = next((mark for mark in _SEPARATORS if any(mark in v for v in plain)), None)
+        if separator:
+            notes.append(f"split the choices at {separator!r}; --separator names another")
+    for cell, value in enumerate(values):
+        if not uses[cell] or neat(value) in no_label:
+            yield None
+        elif not isinstance(value, str) or find(value) is not None:
+            yield [value]
+        elif value in SPREADSHEET_ERRORS:
+            problem = f"a spreadsheet error; correct it, or pass --missing {value!r}"
+            raise _refusal(responses, cell, problem)
+        elif (choices := listed(value)) is None:
+            parts = value.split(separator) if separator else [value]
+            yield [part.strip(SPACES) for part in parts if part.strip()]
+        elif not all(isinstance(choice, str | int | float) for choice in choices):
+            raise _refusal(responses, cell, "which is not a class; choose another --question")
+        elif not options.multi:
+            problem = "a list of choices; --multi makes each class a yes/no problem"
+            raise _refusal(responses, cell, problem)
+        else:
+            yield [choice for choice in choices if text(choice).strip()]
+
+
+def _refusal(responses: Responses, cell: int, problem: str) -> ValueError:
+    codes, values = responses.label
+    place = responses.place(int(np.argmax(codes == cell)))
+    return ValueError(f"{place} has the label {listing([values[cell]])}, {problem}")
+
+
+def _classes_among(
+    spellings: Counter[Any], cells: _Cells, options: Options
+) -> tuple[pd.Index, dict[Any, Any]]:
+    """The sorted classes, and each spelling's position. A class takes its commonest spelling."""
+    if not options.separator:
+        _check_not_packed(spellings, cells)
+    for last in (cell for cell in cells.responses.unended if spellings[cell] == 1):
+        if whole := [s for s in spellings if s != last and text(s).startswith(last)]:
+            problem = f"which may be {whole[0]!r} cut short; if not, end the file with a line break"
+            raise cells.refusal(last, problem)
+    by_form = defaultdict(list)
+    for spelling in sorted(spellings, key=lambda s: (-spellings[s], text(s).swapcase())):
+        form = text(spelling).strip() if options.spellings == "keep" else folded(spelling)
+        by_form[form].append(spelling)
+    groups = list(by_form.values())
+    names: list[Any] = [
+        first.strip(SPACES) if isinstance(first, str) else first for first, *_ in groups
+    ]
+    numbers = [whole_number(folded(name)) for name in names]
+    if None not in numbers and len(set(numbers)) == len(numbers):
+        names = numbers
+    elif len(set(map(type, names))) > 1:
+        names = list(map(text, names))
+    # Each class is given as often as it occurs, up to what shows that it is no free text.
+    enough = [min(sum(spellings[s] for s in group), 2 * len(groups)) for group in groups]
+    codes, classes = encode_labels(pd.Series(names).astype("category").repeat(enough))
+    if options.spellings == "check":
+        for group in groups:
+            _check_one_class(group, cells)
+    firsts = codes[np.cumsum(enough) - 1].tolist()
+    return classes, {s: code for group, code in zip(groups, firsts, strict=True) for s in group}
+
+
+def _check_not_packed(spellings: Counter[Any], cells: _Cells) -> None:
+    """Refuse a label such as `a|b`, if its parts are labels too or come in two orders."""
+    alone = set(map(folded, spellings))
+    for separator in f"{_SEPARATORS},":
+        orders: dict[frozenset[str], list[str]] = {}
+        for spelling in (s for s in spellings if isinstance(s, str) and separator in neat(s)):
+            parts = [folded(part) for part in spelling.split(separator)]
+            if orders.setdefault(frozenset(parts), parts) != parts or alone.issuperset(parts):
+                raise cells.refusal(
+                    spelling,
+                    f"which may be several choices; split them with --separator {separator!r}, or "
+                    "list the classes with --classes",
+                )
+
+
+def _check_one_class(group: list[Any], cells: _Cells) -> None:
+    """People differ in their habits, but one who writes both `a` and `A` may mean two things."""
+    forms = list(dict.fromkeys(map(neat, group)))
+    if len(forms) < 2:
+        return
+    responses = cells.responses
+    annotator = responses.annotator
+    form_of: dict[int, str] = {}
+    for form in forms:
+        holding = [cell for s in group if neat(s) == form for cell in cells.holding(s)]
+        rows = np.flatnonzero(np.isin(responses.label.codes, holding))
+        users, first = np.unique(annotator.codes[rows] if annotator else [0], return_index=True)
+        for user, row in zip(users.tolist(), rows[first].tolist(), strict=True):
+            if user >= 0 and form_of.setdefault(user, form) != form:
+                who = f"the annotator {listing([annotator.values[user]])}" if annotator else "it"
+                raise ValueError(
+                    f"{responses.place(row)} has {form!r}, and {who} also uses {form_of[user]!r}, "
+                    "so they may be two classes; pass --spellings merge if they are one, or "
+                    "--spellings keep if they are two, or list the classes with --classes"
+                )

@@ -1,0 +1,87 @@
+import io
+
+import pytest
+from label_files import parquet, read, workbook
+
+from blindspot_pp import BlindspotWarning
+from blindspot_pp.labels.files import read_annotators, read_table, read_truth
+
+
+def stream(content):
+    return io.BytesIO(content.encode() if isinstance(content, str) else content)
+
+
+@pytest.fixture(scope="module")
+def labels():
+    return read("item,annotator,label\n007,1,yes\n7,1,no\n8,2,no\n").labels
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "item,truth\n7,no\n8,yes\n",
+        "Task;Gold Label;note\n7;No ;x\n8;YES;\n007;;\n7;no;again\n",
+        "photo,animal\n7,no\n8,yes\n007,NA\n",
+        "7\tno\n8\tyes\n",
+        parquet([{"item": 7, "label": "no"}, {"item": 8, "label": "yes"}]),
+        workbook(truth=[["Truth"], ["id", "truth"], [7, "no"], [8, "yes"]]),
+    ],
+    ids=["plain", "untidy", "own names", "no header", "parquet", "workbook"],
+)
+def test_truth_takes_the_ids_and_classes_of_the_labels(labels, content):
+    assert read_truth(stream(content), labels).to_dict() == {"7": "no", "8": "yes"}
+
+
+def test_truth_goes_by_line_only_for_items_without_ids(labels):
+    by_line = read("0,1\n1,1\n\n0,0\n", format="mace").labels
+    for content in "\n1\n\n0.0\n", "truth\n\n1\n\n0\n":
+        assert read_truth(stream(content), by_line).to_dict() == {1: 1, 3: 0}
+    with pytest.raises(ValueError, match="needs the columns item and truth"):
+        read_truth(stream("yes\nno\n"), labels)
+
+
+def test_truth_may_list_several_choices():
+    labels = read("item,label\n1,a|b\n2,b\n3,a\n", multi=True).labels
+    truth = read_truth(stream('item,truth\n1,b|a\n2,"[""b""]"\n3,[]\n'), labels)
+    assert truth.to_dict() == {1: ["a", "b"], 2: ["b"], 3: []}
+
+
+def test_truth_for_other_items_is_left_out_with_a_warning(labels):
+    with pytest.warns(BlindspotWarning, match=r"left out 1 item that the labels lack \(9\)"):
+        assert len(read_truth(stream("item,truth\n7,no\n9,maybe\n"), labels)) == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("7,no\n8,maybe", "line 3 has 'maybe', which is not one of the classes"),
+        ("7,no\n7,yes", "line 3 gives its item a second class"),
+        ("7,no\n,yes", "line 3 has no item id"),
+        ("x,no", r"its ids are \['x'\]"),
+        ("", "no class for any labelled item"),
+    ],
+)
+def test_bad_truth_is_refused(labels, rows, message):
+    with pytest.raises(ValueError, match=message):
+        read_truth(stream(f"item,truth\n{rows}\n"), labels)
+
+
+def test_a_plain_table_has_numbers_only_where_nothing_is_lost():
+    content = "Flight log\nid;n;x;y;note;\n007;1;0,5;1e-3;NA;\n;;;;;\n8;2;-1,25;;;\n"
+    table = read_table(stream(content), text=["N"])
+    assert table.astype(object).fillna("?").to_dict("list") == {
+        "id": ["007", "8"],
+        "n": ["1", "2"],
+        "x": [0.5, -1.25],
+        "y": [0.001, "?"],
+        "note": ["NA", "?"],
+    }
+
+
+def test_whole_numbers_stay_whole_beside_a_blank_row():
+    assert read_table(stream("a,b\n1,2\n,\n3,4\n")).dtypes.tolist() == ["int64", "int64"]
+
+
+def test_annotators_are_matched_by_id(labels):
+    table = read_annotators(stream("worker,accuracy\n2,0.9\n01,0.6\n"), labels)
+    assert table["accuracy"].to_dict() == {2: 0.9, "01": 0.6}
