@@ -20,7 +20,7 @@ from sklearn.metrics import f1_score
 from blindspot_pp import BlindspotWarning
 from blindspot_pp.classifier import BlindSpotDetector
 from blindspot_pp.domains import catcher
-from blindspot_pp.experiments import Cell, run_cells
+from blindspot_pp.experiments import Cell, evaluate, run_cells
 from blindspot_pp.experiments.cells import GAMES, ORACLES, gather
 from blindspot_pp.experiments.pipelines import PIPELINES
 from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns, oracle_in_the_loop
@@ -52,10 +52,7 @@ def regret(options):
     """Both pipelines on the same feedback. Only the paper's runs are cached."""
     paper = run_cells(cells("paper", 4000), RUNS, jobs=options.jobs, cache=options.cache)
     best, fewer = (run_cells(cells("best", n), RUNS, jobs=options.jobs) for n in (4000, 1000))
-    regrets = [
-        ((runs.always_query - runs.reward) / (runs.always_query - runs.never_query)).mean("run")
-        for runs in (paper, best, fewer)
-    ]
+    regrets = [lost_share(runs).mean("run") for runs in (paper, best, fewer)]
     oracles = (ORACLES[oracle](GAMES[game]()) for game, oracle, _ in CONDITIONS)
     ideal = [oracle_in_the_loop(oracle.game, oracle.blind_spots).query_rate for oracle in oracles]
     rates = [paper.query_rate.mean("run"), best.query_rate.mean("run"), ideal]
@@ -69,7 +66,23 @@ def regret(options):
         ],
     )
     print(f"Mean regret, best over paper: {figures[:, 1].mean() / figures[:, 0].mean():.2f}")
-    print(f"Largest excess over paper in a cell: {(figures[:, 1] - figures[:, 0]).max():+.3f}\n")
+    print(f"Largest excess over paper in a cell: {(figures[:, 1] - figures[:, 0]).max():+.3f}")
+    for name in ("f1_seen", "f1_unseen"):
+        print(f"Mean {name}: paper {paper[name].mean():.2f}, best {best[name].mean():.2f}")
+    for place, cell in enumerate(cells("best", 4000)):
+        if cell.feedback == "D-A":
+            figures[place, 1] = np.mean([regret_of_verdicts(cell, run) for run in range(RUNS)])
+    print(f"Mean regret if D-A's mismatches are not used: {figures[:, 1].mean():.3f}\n")
+
+
+def regret_of_verdicts(cell, run):
+    oracle, feedback, _ = gather(cell, 0, run)
+    detector = Exact(random_state=run).fit(feedback.features, feedback.label)
+    return lost_share(evaluate(oracle, feedback, detector))
+
+
+def lost_share(runs):
+    return (runs["always_query"] - runs["reward"]) / (runs["always_query"] - runs["never_query"])
 
 
 def suggestions(_):
@@ -187,10 +200,9 @@ def scaling(_):
         rng = np.random.default_rng(0)
         points = rng.random((n, 20))
         labels = in_disc(points) & (rng.random(n) < 0.4)
-        elapsed = seconds(Exact().fit, points, labels)
         peer = f"{seconds(forest().fit, points, labels):.1f}" if n < 1_000_000 else "not run"
         tracemalloc.start()
-        Exact().fit(points, labels)
+        elapsed = seconds(Exact().fit, points, labels)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         rows.append([f"{n:,}", f"{elapsed:.1f}", f"{peak / 1e6:,.0f}", peer])

@@ -14,11 +14,11 @@ def plot_tradeoff(curve: xr.Dataset) -> Figure:
     figure = Figure((6.5, 4), layout="constrained")
     axes = figure.subplots()
     axes.plot(curve.query_rate, mean, color="0.7")
-    for ratio, rate, *reward in zip(
+    for ratio, rate, reward, spread in zip(
         curve.cost_ratio.values, curve.query_rate.values, mean, error, strict=True
     ):
         name = {0: "never ask", np.inf: "always ask"}.get(ratio, f"{ratio:g}")
-        axes.errorbar(rate, *reward, fmt="o", capsize=2, label=name)
+        axes.errorbar(rate, reward, spread, fmt="o", capsize=2, label=name)
     axes.set(xlabel="query rate", ylabel="reward per episode")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)

@@ -112,6 +112,23 @@ class TestProbabilities:
             planted.brier(d, planted.grid) for d in alone
         )
 
+    def test_exact_labels_clear_a_region_of_harmless_mismatches_but_only_near_them(self, planted):
+        judged, verdicts = planted.continuous(1000, rate=0.5)
+        shown = planted.rng.random((3000, 2)) * [2, 1]
+        mismatches = (shown[:, 0] > 0.3) & (planted.rng.random(3000) < 0.6)
+        detector = BlindSpotDetector().fit(
+            np.vstack([judged, shown]), np.append(verdicts, mismatches), np.arange(4000) < 1000
+        )
+        assert planted.brier(detector) < 0.03
+        assert detector.label_rates_["exact"]["blind"] == pytest.approx(0.5, abs=0.1)
+        assert detector.predict([[0.9, 0.1], [1.8, 0.1]]).tolist() == [0, 1]
+        assert (chance(detector, judged[verdicts == 1]) == 1).all()
+
+    def test_two_kinds_of_label_for_one_step_are_no_repeat(self, planted):
+        points, labels = planted.continuous(500, rate=0.5)
+        detector = BlindSpotDetector().fit([*points, *points], [*labels] * 2, np.arange(1000) < 500)
+        assert detector.scale_ == "surest region"
+
     def test_irrelevant_features_and_units_do_little_harm(self, planted):
         points, labels = planted.continuous(3000, rate=0.5, width=12)
         units = np.logspace(-6, 6, 12)

@@ -16,7 +16,7 @@ from blindspot_pp.loading import load
 def test_a_loaded_detector_answers_as_the_saved_one(planted, tmp_path, settings):
     points, labels = planted.continuous(500, rate=0.5)
     table = pd.DataFrame(np.vstack([points, 2 * planted.grid]), columns=["x", "y"])
-    saved = BlindSpotDetector(constrained=True, **settings).fit(table[:500], labels)
+    saved = BlindSpotDetector(**settings).fit(table[:500], labels, exact=np.arange(500) < 300)
     saved.save(tmp_path / "guard")
     loaded = load(tmp_path / "guard")
     np.testing.assert_array_equal(loaded.predict_proba(table), saved.predict_proba(table))

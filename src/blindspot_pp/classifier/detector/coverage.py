@@ -67,7 +67,7 @@ class Coverage:
 
 
 def survey(
-    observations: np.ndarray, n_labels: np.ndarray, groups: np.ndarray, rng: np.random.RandomState
+    observations: np.ndarray, visits: np.ndarray, groups: np.ndarray, rng: np.random.RandomState
 ) -> tuple[Coverage, np.ndarray]:
     """The coverage of distinct, sorted observations, and the novelty of each to the others."""
     centre, spread = observations.mean(axis=0, dtype=float), observations.std(axis=0, dtype=float)
@@ -77,7 +77,7 @@ def survey(
     coverage = Coverage(observations, centre, scale, landmarks, np.zeros(()))
     gaps = coverage._gaps(coverage.standardised(observations), groups)
     # Where nearly every label repeats an observation, one that never came up is itself a surprise.
-    reach = np.quantile(np.repeat(gaps * (n_labels == 1), n_labels), _USUAL)
+    reach = np.quantile(np.repeat(gaps * (visits == 1), visits), _USUAL)
     coverage.reach[...] = reach if len(observations) > 1 else 0
     return coverage, _fade(gaps - np.quantile(gaps, _USUAL))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from blindspot_pp.classifier.detector.fitting import ALMOST_SURE, Fit
-from blindspot_pp.classifier.detector.noise import known_blind
+from blindspot_pp.classifier.detector.noise import known_blind, n_visits
 
 
 @dataclass(frozen=True)
@@ -14,16 +14,16 @@ class QueryRates:
 
     probability: np.ndarray  # rising
     share_from: np.ndarray  # of the steps at each probability or above, and a last 0
-    known_share: float  # of the labels, given at observations known to be blind spots
+    known_share: float  # of the labelled steps, at observations known to be blind spots
 
     @classmethod
     def of(cls, fit: Fit) -> "QueryRates":
-        n_labels = fit.counts.sum(axis=(1, 2))
-        share = n_labels / n_labels.sum()
+        visits = n_visits(fit.counts)
+        share = visits / visits.sum()
         # An observation met once stands for those not met yet, which have no label of their own.
-        probability = np.where(n_labels > 1, fit.posterior, fit.prior)
+        probability = np.where(visits > 1, fit.posterior, fit.prior)
         falling = np.argsort(-probability)
-        from_top = np.append(0, n_labels[falling].cumsum()) / n_labels.sum()
+        from_top = np.append(0, visits[falling].cumsum()) / visits.sum()
         return cls(probability[falling[::-1]], from_top[::-1], share[known_blind(fit.counts)].sum())
 
     def rate(self, threshold: float) -> float:

@@ -86,7 +86,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         Keep the steps of continuous episodes in the order in which they happened.
         """
         self._check_settings()
-        vars(self).pop("_fit", None)
+        self.__dict__.pop("_fit", None)  # a failed fit must not leave an earlier one half replaced
         array = inputs.observation_array(self, observations, reset=True)
         exact = self.constrained if exact is None else exact
         exact = np.full(len(array), exact) if np.isscalar(exact) else exact
@@ -187,7 +187,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         self.scale_ = fitted.scale
         self.converged_ = fitted.noise.converged
         self.label_rates_ = {
-            name: dict(zip(("safe", "blind"), fitted.noise.rates[source].tolist(), strict=True))
+            name: dict(zip(("safe", "blind"), fitted.rates[source].tolist(), strict=True))
             for name, source in (("exact", EXACT), ("mismatch", MISMATCH))
             if fitted.counts[:, source].any()
         }

@@ -57,6 +57,12 @@ class NoiseModel:
         safe, blind = _log_likelihoods(counts, self.parameters)
         return np.where(known_blind(counts), np.inf, blind - safe)
 
+    def log_chance(self, counts: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+        """The log likelihood of each observation's labels, given its log odds of being blind."""
+        safe, blind = _log_likelihoods(counts, self.parameters)
+        safe = np.where(known_blind(counts), -np.inf, safe)
+        return np.logaddexp(safe, blind + log_odds) - np.logaddexp(0, log_odds)
+
     def targets(self, counts: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
         """What a classifier should learn from each observation, and with what weight.
 
@@ -157,6 +163,15 @@ def surest_labels(counts: np.ndarray, scores: np.ndarray, dependence: Dependence
 
 def known_blind(counts: np.ndarray) -> np.ndarray:
     return counts[:, EXACT, 1] > 0
+
+
+def suspect(counts: np.ndarray) -> np.ndarray:
+    return (counts[:, :, 1] > 0).any(axis=1)
+
+
+def n_visits(counts: np.ndarray) -> np.ndarray:
+    """How often each observation was surely met, since one step may have a label of each kind."""
+    return counts.sum(axis=2).max(axis=1)
 
 
 def distinct_rows(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

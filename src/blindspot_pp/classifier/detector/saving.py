@@ -16,47 +16,65 @@ from blindspot_pp.storage import UnsupportedFile
 
 
 def content(detector: BlindSpotDetector) -> dict[str, Any]:
-    fit, settings = detector._fitted(), detector.get_params(deep=False)
-    parts = _fields(fit) | {
-        name: _fields(getattr(fit, name)) for name in ("coverage", "scorer", "noise")
-    }
+    settings = detector.get_params(deep=False)
     if isinstance(settings["random_state"], np.random.RandomState):
         settings["random_state"] = None
-    estimators = settings.pop("classifier"), parts["scorer"].pop("members", None)
     return {
+        "fit": _fit_content(detector._fitted()),
+        "classifier": _pack(settings.pop("classifier")),
         "settings": settings,
         "feature_names": getattr(detector, "feature_names_in_", None),
-        "fit": parts,
-        "estimators": None if all(part is None for part in estimators) else _pack(estimators),
     }
 
 
 def restore(saved: dict[str, Any], trusted: Sequence[str] = ()) -> BlindSpotDetector:
-    packed, parts = saved["estimators"], saved["fit"]
-    classifier, members = (None, None) if packed is None else _unpack(packed.tobytes(), trusted)
-    parts["scorer"] = Committee(members, **parts["scorer"]) if members else Trees(**parts["scorer"])
-    parts["coverage"], parts["noise"] = Coverage(**parts["coverage"]), NoiseModel(**parts["noise"])
+    fit = _restore_fit(saved["fit"], trusted)
+    classifier = _unpack(saved["classifier"], trusted)
     detector = BlindSpotDetector(classifier=classifier, **saved["settings"])
-    detector._adopt(Fit(**parts))
-    detector.n_features_in_ = parts["coverage"].observations.shape[1]
+    detector._adopt(fit)
+    detector.n_features_in_ = fit.coverage.observations.shape[1]
     if saved["feature_names"] is not None:
         detector.feature_names_in_ = saved["feature_names"]
     return detector
+
+
+def _fit_content(fit: Fit) -> dict[str, Any]:
+    parts = {name: _fields(getattr(fit, name)) for name in ("coverage", "scorer", "noise")}
+    if isinstance(fit.scorer, Committee):
+        parts["scorer"]["members"] = _pack(fit.scorer.members)
+    return _fields(fit) | parts | {"exact_only": fit.exact_only and _fit_content(fit.exact_only)}
+
+
+def _restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
+    scorer = saved["scorer"]
+    members = _unpack(scorer.pop("members", None), trusted)
+    parts = {
+        "coverage": Coverage(**saved["coverage"]),
+        "scorer": Trees(**scorer) if members is None else Committee(members, **scorer),
+        "noise": NoiseModel(**saved["noise"]),
+        "exact_only": saved["exact_only"] and _restore_fit(saved["exact_only"], trusted),
+    }
+    return Fit(**saved | parts)
 
 
 def _fields(part: Any) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in fields(part)}
 
 
-def _pack(estimators: Any) -> np.ndarray:
+def _pack(estimators: Any) -> np.ndarray | None:
+    if estimators is None:
+        return None
     import skops.io  # slow to import, and the default trees do not need it
 
     return np.frombuffer(skops.io.dumps(estimators), np.uint8)
 
 
-def _unpack(packed: bytes, trusted: Sequence[str]) -> Any:
+def _unpack(array: np.ndarray | None, trusted: Sequence[str]) -> Any:
+    if array is None:
+        return None
     import skops.io
 
+    packed = array.tobytes()
     needed = skops.io.get_untrusted_types(data=packed)
     if not set(needed) <= set(trusted):
         raise UnsupportedFile(

@@ -5,6 +5,7 @@ from scipy.special import entr
 
 from blindspot_pp.classifier.detector.coverage import distinct
 from blindspot_pp.classifier.detector.fitting import Fit
+from blindspot_pp.classifier.detector.noise import EXACT
 
 _GREED = 2.0
 
@@ -18,7 +19,7 @@ def suggest(fit: Fit, candidates: np.ndarray, n: int, rng: np.random.RandomState
     unique, place = distinct(candidates)
     row = np.empty(len(unique), dtype=np.intp)
     row[place[::-1]] = np.arange(len(place))[::-1]
-    chance, rate = fit.probability(candidates[row]), fit.noise.rates[0, 1]
+    chance, rate = fit.probability(candidates[row]), fit.rates[EXACT, 1]
     information = _entropy(chance * rate) - chance * _entropy(rate)
     priority = _GREED * np.log(np.maximum(information, 1e-300)) + rng.gumbel(size=len(row))
     return row[np.argsort(-priority, kind="stable")[:n]]

@@ -71,7 +71,7 @@ def grow_trees(
     matters is often how two quantities compare.
     """
     n, width = points.shape
-    paired = [] if relevance is None else np.argsort(-relevance, kind="stable")[:_PAIRED_FEATURES]
+    paired = () if relevance is None else np.argsort(-relevance, kind="stable")[:_PAIRED_FEATURES]
     pairs = np.array(list(combinations(sorted(paired), 2)), dtype=np.intp).reshape(-1, 2).T
     features = _expand(points, pairs)
 
@@ -112,7 +112,7 @@ def grow_trees(
         children,
         values[:, best].copy(),
     )
-    gains = sum(tree.compute_feature_importances(normalize=False) for tree in trees)
+    gains = np.sum([tree.compute_feature_importances(normalize=False) for tree in trees], axis=0)
     return fitted, scores[:, best], gains[:width]
 
 

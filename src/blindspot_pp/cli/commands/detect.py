@@ -1,6 +1,6 @@
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -52,14 +52,16 @@ def command(
     ] = None,
 ) -> None:
     """Learn an agent's blind spots from a log of feedback, and score other observations."""
+    import pandas as pd
+
     from blindspot_pp.classifier import BlindSpotDetector
     from blindspot_pp.labels.files import check_destinations, read_table, write_table
     from blindspot_pp.oil.logs import naming, observation_columns, read_feedback
 
     check_destinations([output], [log, table], others=[save])
-    reading = {"sheet": sheet, "encoding": encoding, "delimiter": delimiter}
+    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "delimiter": delimiter}
     labelled = read_feedback(log, features=feature, feedback=feedback, exact=exact, **reading)
-    rows = observations = labelled.observations
+    rows = observations = pd.DataFrame(labelled.observations)
     if table is not None:
         rows = read_table(table, **reading)
         with naming(table):
