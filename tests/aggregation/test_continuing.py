@@ -56,6 +56,20 @@ def test_a_pooled_fit_pools_new_labels_and_keeps_the_constraint():
     assert named.proba.loc["y", 0] == 0
 
 
+def test_a_constraint_on_named_sources_does_not_reach_later_ones():
+    exact = {item: {"fix": item % 2} for item in range(6)}
+    result = aggregate(exact, constrained=["fix"], gold={0: 0, 1: 1})
+    new = {9: {"fix": 0, "demo": 1}}
+    assert result.predict(new).proba.loc[9, 0] > 0
+    assert result.update(new).proba.loc[9, 0] > 0
+
+
+def test_pooled_new_labels_are_not_one_voice_repeated(frame):
+    result = aggregate(pd.concat([frame, frame[frame["annotator"] == "w0"]]))
+    one, three = result.predict([[1], [1, 1, 1]]).confidence
+    assert three > one + 0.1
+
+
 def test_a_class_that_the_fit_lacks_is_refused():
     result = aggregate(spelled("aaa*5 bbb*5"))
     for carry_on in (result.predict, result.update):

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from planted import spelled
 
-from blindspot_pp import EM, Labels, aggregate, load
+from blindspot_pp import EM, Bayes, Labels, aggregate, load
+from blindspot_pp.report import html_report
 from blindspot_pp.storage import read_archive, write_archive
 
 DAY = dt.date(2024, 2, 29)
@@ -72,3 +73,17 @@ def test_a_file_cannot_name_what_is_imported(tmp_path, part):
     write_archive(path, "result", content)
     with pytest.raises(ValueError, match="damaged"):
         load(path)
+
+
+def test_draws_are_saved_and_shown(tmp_path):
+    result = aggregate(typed_labels(), method=Bayes(sampler="gibbs", chains=2))
+    result.save(tmp_path / "result.bspp")
+    loaded = load(tmp_path / "result.bspp")
+    assert_same(loaded, result)
+    assert loaded.posterior.identical(result.posterior)
+    assert loaded.diagnostics == result.diagnostics
+    assert loaded.confusion_interval().identical(result.confusion_interval())
+    low, high = loaded.prior_interval().loc[DAY]
+    assert f"({low:.1%} to {high:.1%})" in repr(loaded)
+    assert f"{high:.1%}</small>" in html_report(loaded)
+    assert loaded.predict({"new": {7: DAY, "7": DAY}}).labels["new"] == DAY

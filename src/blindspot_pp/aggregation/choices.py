@@ -117,7 +117,10 @@ class MultiResult(MultiAnswers[Result]):
         """Each class's table of annotators, indexed by class and annotator."""
         tables = [part.annotators for part in self.by_class.values()]
         index = pd.MultiIndex.from_product([self.data.classes, self.data.annotators])
-        return pd.concat(tables).set_axis(index)
+        table = pd.concat(tables).set_axis(index)
+        n_groups = np.array([part["group"].nunique() for part in tables])
+        table["group"] += np.repeat(n_groups.cumsum() - n_groups, len(self.data.annotators))
+        return table
 
     @property
     def alpha(self) -> pd.Series:

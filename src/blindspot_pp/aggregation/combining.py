@@ -46,7 +46,7 @@ def combine(old: Labels, new: Labels) -> Labels:
     count = np.concatenate([counts_of(old), counts_of(new)])
     by = None if old.pooled else Coded(annotator, annotators)
     combined = _from_entries(Rows(Coded(item, items), by, label, count, weights))
-    return replace(combined, n_missing=old.n_missing + new.n_missing)
+    return replace(combined, n_missing=old.n_missing + new.n_missing, notes=old.notes + new.notes)
 
 
 def numbered_on(old: Labels, new: Labels) -> Labels:
@@ -65,7 +65,7 @@ def pooled(labels: Labels) -> Labels:
         return labels
     item, label = Coded(labels.item, labels.items), Coded(labels.label, labels.classes)
     rows = Rows(item, None, label, counts_of(labels), labels.weights)
-    return replace(_from_entries(rows), n_missing=labels.n_missing)
+    return replace(_from_entries(rows), n_missing=labels.n_missing, notes=labels.notes)
 
 
 def counts_of(labels: Labels) -> np.ndarray:

@@ -47,7 +47,10 @@ def predict(result: Result, labels: Any) -> Prediction:
             f"spelling as {listing(result.data.annotators, 3)}"
         )
     problem = _carried_over(result, new)
-    _, proba = problem.tiled.shares(problem.start, len(new.classes))  # type: ignore[arg-type]
+    parameters: Any = problem.start
+    if new.pooled and hasattr(parameters, "repeat_correlation"):  # many voices, not one repeated
+        parameters = parameters._replace(repeat_correlation=np.zeros((), np.float32))
+    _, proba = problem.tiled.shares(parameters, len(new.classes))
     return Prediction(new, proba, result.fit.prior)
 
 
@@ -89,7 +92,7 @@ def _carried_over(result: Result, labels: Labels) -> Problem:
         old,
         annotators=labels.annotators,
         pooled=labels.pooled,
-        exact=_taken(old.exact, position, old.exact.all()),
+        exact=_taken(old.exact, position, old.exact_strangers),
         held_accuracy=_taken(old.held_accuracy, position, np.nan),
         pseudo_counts=None if counts is None else _taken(counts, position, 0),
     )

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.aggregation.answers import TIE_TOLERANCE as TIE_TOLERANCE
 from blindspot_pp.aggregation.answers import Answers
 from blindspot_pp.aggregation.problem import Fit, Method
 from blindspot_pp.aggregation.setting import Setting
@@ -17,6 +16,7 @@ from blindspot_pp.labels.table import Labels
 if TYPE_CHECKING:
     import xarray as xr
 
+    from blindspot_pp.aggregation.bayes import Diagnostics
     from blindspot_pp.aggregation.continuing import Prediction
 
 
@@ -67,6 +67,32 @@ class Result(Answers):
     def posterior(self) -> Any:
         """Draws of `prior` and `confusion` that ArviZ reads, or None unless the method samples."""
         return self.fit.posterior
+
+    def prior_interval(self, level: float = 0.9) -> pd.DataFrame:
+        """Per class, the credible interval of its share. It needs `method="bayes"`."""
+        from blindspot_pp.aggregation.bayes import prior_interval
+
+        return prior_interval(self.posterior, level)
+
+    def confusion_interval(self, level: float = 0.9) -> "xr.DataArray":
+        """The credible interval of each confusion entry. It needs `method="bayes"`."""
+        from blindspot_pp.aggregation.bayes import confusion_interval
+
+        return confusion_interval(self.posterior, level)
+
+    @property
+    def diagnostics(self) -> "Diagnostics":
+        """Which sampler ran, and how well. It needs `method="bayes"`."""
+        from blindspot_pp.aggregation.bayes import diagnostics
+
+        return diagnostics(self.posterior)
+
+    @property
+    def predictive_check(self) -> pd.DataFrame:
+        """How often labels agree, beside what the model expects. It needs `method="bayes"`."""
+        from blindspot_pp.aggregation.bayes import predictive_check
+
+        return predictive_check(self.posterior)
 
     @cached_property
     def annotators(self) -> pd.DataFrame:

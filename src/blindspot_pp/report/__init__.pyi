@@ -11,3 +11,4 @@ from .results import plot_confidence as plot_confidence
 from .results import plot_confusion as plot_confusion
 from .results import plot_shares as plot_shares
 from .summary import summarise as summarise
+from .tradeoff import plot_tradeoff as plot_tradeoff

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.aggregation import scores
 from blindspot_pp.aggregation.analysis.summary import item_weights
 from blindspot_pp.aggregation.choices import MultiResult, applying_classes, parts_of
 from blindspot_pp.aggregation.result import Result
-from blindspot_pp.aggregation.scores import score_proba
 from blindspot_pp.aggregation.setting import known_classes
 
 _EDGES = np.arange(11) / 10
@@ -20,6 +20,7 @@ class Checked(NamedTuple):
     proba: np.ndarray
     vote_shares: np.ndarray
     truth: np.ndarray
+    weights: np.ndarray
 
 
 def class_shares(result: Result | MultiResult) -> pd.DataFrame:
@@ -50,7 +51,8 @@ def check(result: Result | MultiResult, truth: Any) -> Checked:
         scored = (known >= 0) & (True if part.gold is None else part.gold < 0)
         votes = part.votes.to_numpy()[scored] + 1e-12  # an item with no label is a tie
         shares = votes / votes.sum(axis=1, keepdims=True)
-        rows.append((part.proba.to_numpy()[scored], shares, known[scored]))
+        weights = item_weights(part)[scored]
+        rows.append((part.proba.to_numpy()[scored], shares, known[scored], weights))
     checked = Checked(*map(np.concatenate, zip(*rows, strict=True)))
     if not len(checked.truth):
         raise ValueError(
@@ -61,15 +63,9 @@ def check(result: Result | MultiResult, truth: Any) -> Checked:
 
 
 def calibration(checked: Checked) -> pd.DataFrame:
-    """Per tenth of confidence that occurs: its `items`, mean `confidence` and `accuracy`."""
-    confidence = checked.proba.max(axis=1)
-    tenth = _tenth(confidence)
-    rows = {}
-    for number in np.unique(tenth):
-        inside = tenth == number
-        accuracy = score_proba(checked.proba[inside], checked.truth[inside]).accuracy
-        rows[_EDGES[number]] = inside.sum(), confidence[inside].mean(), accuracy
-    return pd.DataFrame(rows.values(), list(rows), ["items", "confidence", "accuracy"])
+    """Per tenth of confidence that occurs: its `n_items`, mean `confidence` and `accuracy`."""
+    bins = scores.calibration(checked.proba, checked.truth, checked.weights)
+    return pd.DataFrame(bins._asdict(), _EDGES[_tenth(bins.confidence)])
 
 
 def _tenth(confidence: np.ndarray) -> np.ndarray:

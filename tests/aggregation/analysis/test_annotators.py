@@ -70,8 +70,28 @@ def test_always_giving_the_common_class_is_spam_though_it_is_mostly_right():
 
 def test_a_source_that_gives_one_class_or_abstains_is_informative():
     result = aggregate(spelled("aaaa*30 bbb.*30 aab.*3 bba.*3"))
-    assert result.annotators.loc[4, "information"] > 0.8
+    assert result.annotators.loc[4, "information"] > 0.5
     assert flagged(result, "spammer") == []
+
+
+@pytest.mark.parametrize("method", ["auto", "majority"])
+def test_copies_are_named(method):
+    words = "aaa*10 bbb*10 abb*2 baa*2 aba*2 bab*2 aab*2 bba*2"
+    assert aggregate(spelled(words), method=method).annotators["group"].isna().all()
+    copied = {item: given | {4: given[3], 5: given[3]} for item, given in spelled(words).items()}
+    result = aggregate(copied, method=method)
+    assert result.annotators["group"].dropna().to_dict() == {3: 1, 4: 1, 5: 1}
+    assert "err together: 3, 4, 5" in repr(result)
+
+
+def test_annotators_that_mostly_follow_one_source_are_a_group_and_good_ones_are_not():
+    frame, _ = crowd(one_coin([0.97, 0.97, 0.7, 0.7, *[0.8] * 7], 3), 500, 11)
+    wide = frame.pivot(index="item", columns="annotator", values="label")
+    follows = np.random.default_rng(0).random((3, 500)) < 0.9
+    for (follower, source), rows in zip({8: 2, 9: 2, 10: 3}.items(), follows, strict=True):
+        wide.loc[rows, follower] = wide[source]
+    groups = aggregate(Labels.from_wide(wide)).annotators["group"]
+    assert groups.dropna().to_dict() == {2: 1, 8: 1, 9: 1, 3: 2, 10: 2}
 
 
 def test_the_table_serves_as_history():

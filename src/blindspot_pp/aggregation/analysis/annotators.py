@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln, xlogy
 
+from blindspot_pp.aggregation.analysis.groups import find_groups
 from blindspot_pp.aggregation.combining import counts_of
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def rate_annotators(result: "Result") -> pd.DataFrame:
         "information": information / np.log(2),
         "spammer": spammer,
         "inverted": _is_inverted(counts) & ~spammer,
-        "group": pd.array([pd.NA] * len(counts), dtype="Int64"),
+        "group": find_groups(result),
     }
     return pd.DataFrame(columns, result.data.annotators)
 

@@ -1,12 +1,13 @@
 """The few lines that a result shows in a terminal or a notebook."""
 
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.notices import listing
+from blindspot_pp.aggregation import bayes
+from blindspot_pp.notices import counted, listing
 
 if TYPE_CHECKING:
     from blindspot_pp.aggregation.choices import MultiResult
@@ -16,18 +17,22 @@ SETTLED = 0.9
 """An item counts as settled from this confidence on."""
 
 _MOST_CLASSES = 6
-_MOST_IDS = 3
+_MOST_IDS = 4
+_MOST_GROUPS = 2
 
 
 def summarise(result: "Result | MultiResult") -> dict[str, str]:
     """One line of text for each topic."""
     by_class = getattr(result, "by_class", None)
     first = next(iter(by_class.values())) if by_class else result
+    posterior = getattr(result, "posterior", None)
+    sampling = [] if posterior is None else bayes.describe(posterior)
     return {
         "Method": _method(result, first.method.name, bool(by_class)),
+        **dict(zip(("Sampler", "Model fit"), sampling, strict=False)),
         "Labels": _labels(first),
-        "Constraint": _constraint(first, bool(by_class)),
-        "Classes": _classes(result.prior),
+        "Constraint": _constraint(first),
+        "Classes": _classes(result.prior, None if posterior is None else first.prior_interval()),
         "Items": _items(result),
         "Annotators": _annotators(result),
     }
@@ -47,14 +52,15 @@ def as_html(summary: dict[str, str]) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
 
-def counted(n: Any, noun: str) -> str:
-    return f"{int(n):,} {noun}{'s' * (int(n) != 1)}"
-
-
 def item_weights(result: "Result | MultiResult") -> np.ndarray:
     """How many items each row stands for."""
     data = result.data
     return np.ones(len(data.items), dtype=np.int64) if data.weights is None else data.weights
+
+
+def groups_of(annotators: pd.DataFrame) -> list[pd.Index]:
+    """The members of each group in a table of annotators."""
+    return [members.index for _, members in annotators.groupby("group")]
 
 
 def _method(result: "Result | MultiResult", name: str, multi: bool) -> str:
@@ -76,11 +82,11 @@ def _labels(result: "Result") -> str:
     if data.n_missing:
         line += f"; {counted(data.n_missing, 'row')} had no label"
     if result.gold is not None:
-        line += f"; gold for {counted(np.count_nonzero(result.gold >= 0), 'item')}"
+        line += f"; gold for {counted(int(np.sum(result.gold >= 0)), 'item')}"
     return line
 
 
-def _constraint(result: "Result", multi: bool) -> str:
+def _constraint(result: "Result") -> str:
     setting = result.setting
     if setting.safe is None:
         return "none"
@@ -90,9 +96,13 @@ def _constraint(result: "Result", multi: bool) -> str:
     )
 
 
-def _classes(prior: pd.Series) -> str:
-    shown = prior if len(prior) <= _MOST_CLASSES else prior.nlargest(_MOST_CLASSES)
-    line = ", ".join(f"{listing([name])} {share:.1%}" for name, share in shown.items())
+def _classes(prior: pd.Series, interval: pd.DataFrame | None) -> str:
+    shown = np.sort(np.argsort(-prior.to_numpy(), kind="stable")[:_MOST_CLASSES])
+    line = ", ".join(
+        f"{listing([prior.index[k]])} {prior.iloc[k]:.1%}"
+        + ("" if interval is None else " ({:.1%} to {:.1%})".format(*interval.iloc[k]))
+        for k in shown
+    )
     return line if len(shown) == len(prior) else f"{line} and {len(prior) - len(shown)} more"
 
 
@@ -121,6 +131,13 @@ def _annotators(result: "Result | MultiResult") -> str:
     for text, flagged in {"uninformative": table["spammer"], "inverted": table["inverted"]}.items():
         if flagged.any():
             ids = table.index[flagged].get_level_values("annotator").unique()
-            more = f" ({len(ids):,} in all)" * (len(ids) > _MOST_IDS)
-            parts.append(f"{text}: {listing(ids, _MOST_IDS)}{more}")
+            parts.append(f"{text}: {_named(ids)}")
+    groups = groups_of(table)
+    parts += [f"err together: {_named(members)}" for members in groups[:_MOST_GROUPS]]
+    if len(groups) > _MOST_GROUPS:
+        parts.append(f"{len(groups)} such groups in all")
     return "; ".join(parts)
+
+
+def _named(ids: pd.Index) -> str:
+    return listing(ids, _MOST_IDS) + f" ({len(ids):,} in all)" * (len(ids) > _MOST_IDS)

@@ -50,7 +50,7 @@ def command(
         warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
 
     # Whoever is sent the page does not see the terminal.
-    notes = [*reading.notes, *(str(w.message) for w in caught if w.category is BlindspotWarning)]
+    notes = [str(warning.message) for warning in caught if warning.category is BlindspotWarning]
     names = ", ".join(path.name for path in labels.files if str(path) != "-")
     title = title or f"Labels in {names or 'standard input'}"
     if output is None or str(output) == "-":

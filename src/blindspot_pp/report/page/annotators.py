@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import escape
 
+from blindspot_pp.aggregation.analysis.summary import groups_of
 from blindspot_pp.aggregation.choices import MultiResult, parts_of
 from blindspot_pp.aggregation.result import Result
 from blindspot_pp.report.wording import shown
@@ -20,13 +21,12 @@ _MOST_ADVICE = 6
 def advice(result: Result | MultiResult) -> dict[str, Any]:
     """The flagged annotators of each kind, those with the most labels first."""
     table = result.annotators.sort_values("labels", ascending=False, kind="stable")
-    groups = [list(members.index) for _, members in table.groupby("group")]
     return {
         "count": table.index[_is_flagged(table)].get_level_values("annotator").nunique(),
         "total": len(result.data.annotators),
         "spammers": list(table.index[table["spammer"]]),
         "inverted": list(table.index[table["inverted"]]),
-        "groups": groups,
+        "groups": [list(members) for members in groups_of(table)],
         "most": _MOST_ADVICE,
     }
 

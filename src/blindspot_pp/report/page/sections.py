@@ -60,11 +60,13 @@ def departures(result: AnyResult) -> Section:
 
 
 def shares(result: AnyResult) -> Section:
-    table = distributions.class_shares(result)
+    table = distributions.class_shares(result).assign(low=0.0, high=0.0)
+    if isinstance(result, Result) and result.posterior is not None:
+        table[["low", "high"]] = result.prior_interval().to_numpy()
     largest = table if len(table) <= _MOST_CLASSES else table.nlargest(_MOST_CLASSES, "estimated")
     return {
         "rows": list(largest.itertuples()),
-        "scale": largest.to_numpy().max(),
+        "scale": largest[["estimated", "given"]].max(axis=None),
         "left_out": len(table) - len(largest),
     }
 
@@ -77,9 +79,9 @@ def confidence(result: AnyResult) -> Section:
 def scores(result: AnyResult, truth: Any) -> Section:
     checked = distributions.check(result, truth)
     return {
-        "count": len(checked.truth),
-        "ours": score_proba(checked.proba, checked.truth),
-        "vote": score_proba(checked.vote_shares, checked.truth),
+        "count": checked.weights.sum(),
+        "ours": score_proba(checked.proba, checked.truth, weights=checked.weights),
+        "vote": score_proba(checked.vote_shares, checked.truth, weights=checked.weights),
         "rows": list(distributions.calibration(checked).itertuples())[::-1],
     }
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import jinja2
 
-from blindspot_pp.aggregation.analysis.summary import SETTLED, counted, summarise
+from blindspot_pp.aggregation.analysis.summary import SETTLED, summarise
 from blindspot_pp.aggregation.choices import MultiResult, parts_of
 from blindspot_pp.aggregation.result import Result
+from blindspot_pp.notices import counted
 from blindspot_pp.report.page import annotators, sections
 from blindspot_pp.report.wording import shown
 from blindspot_pp.storage import atomic_write
@@ -33,7 +34,7 @@ def html_report(
         result: What `aggregate` returned.
         truth: A mapping from items to their true classes. It adds scores and calibration.
         title: The page's heading.
-        notes: Warnings to show under the heading.
+        notes: Warnings to show under the heading, before the notes from reading the labels.
     """
     if not isinstance(result, Result | MultiResult):
         raise TypeError(
@@ -47,7 +48,7 @@ def html_report(
     environment.filters.update(shown=shown, counted=counted, percent=sections.percent)
     return environment.from_string(assets.joinpath("page.html").read_text("utf-8")).render(
         title=title,
-        notes=list(dict.fromkeys(notes))[:_MOST_NOTES],
+        notes=list(dict.fromkeys([*notes, *result.data.notes]))[:_MOST_NOTES],
         summary=summarise(result),
         method=parts_of(result)[0].method.name,
         multi=isinstance(result, MultiResult),
