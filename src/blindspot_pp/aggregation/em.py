@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -44,7 +45,8 @@ class EM(Iterated):
 
     def estimate(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Estimate:
         start = start or Votes.of(setting, constrained=False)
-        return self.iterate(_most_likely, Knowledge.of(setting), sweeps, start)
+        known = jax.device_put(Knowledge.of(setting))
+        return self.iterate(lambda totals: _most_likely(totals, known), sweeps, start)
 
     def conclude(
         self, estimate: Estimate, totals: Totals, proba: np.ndarray, setting: Setting
@@ -60,6 +62,7 @@ class EM(Iterated):
         return fit
 
 
+@jax.jit
 def _most_likely(totals: Totals, known: Knowledge) -> DawidSkene:
     counts = known.counts(totals.labels)
     is_stranger = counts.sum(axis=(1, 2), keepdims=True) == 0

@@ -33,9 +33,9 @@ def read_history(
         earlier = history.setting
         found, position = _match(earlier.annotators, annotators)
         known = class_codes(classes, earlier.classes.tolist(), "history's class")
-        counts = history.fit.counts + (
-            0 if earlier.pseudo_counts is None else earlier.pseudo_counts
-        )
+        counts = history.fit.counts
+        if earlier.pseudo_counts is not None:
+            counts = counts + earlier.pseudo_counts
         pseudo_counts[np.ix_(position, known, known)] = counts[found]
         held[position] = earlier.held_accuracy[found]
         return held, pseudo_counts

@@ -5,9 +5,13 @@ true class. Labels come as `cells[slot, item]`: slot `j` holds each item's j-th 
 optional `counts[slot, item]`. A cell past the end of the table, such as `NO_LABEL`, is padding.
 """
 
+from typing import Any, TypeAlias
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+AnyArray: TypeAlias = Any  # NumPy or JAX, and the result is of the same kind
 
 NO_LABEL = 2**31 - 1
 
@@ -15,14 +19,14 @@ NO_LABEL = 2**31 - 1
 IMPOSSIBLE = -1e20
 
 
-def by_cell(confusion: Array) -> Array:
+def by_cell(confusion: AnyArray) -> AnyArray:
     """Rearrange (annotator, truth, label) as a (cell, truth) table."""
-    return jnp.swapaxes(confusion, 1, 2).reshape(-1, confusion.shape[1])
+    return confusion.swapaxes(1, 2).reshape(-1, confusion.shape[1])
 
 
-def by_annotator(table: Array, n_classes: int) -> Array:
+def by_annotator(table: AnyArray, n_classes: int) -> AnyArray:
     """Rearrange a (cell, truth) table as (annotator, truth, label)."""
-    return jnp.swapaxes(table.reshape(-1, n_classes, table.shape[1]), 1, 2)
+    return table.reshape(-1, n_classes, table.shape[1]).swapaxes(1, 2)
 
 
 def evidence(log_confusion: Array, cells: ArrayLike, counts: ArrayLike | None = None) -> Array:

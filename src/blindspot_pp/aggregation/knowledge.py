@@ -1,14 +1,13 @@
-"""The parts of the model that the user has fixed, as arrays that a jitted step can apply."""
+"""The parts of the model that the user has fixed, as arrays that NumPy or JAX can apply."""
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from blindspot_pp.aggregation.history import one_coin
-from blindspot_pp.aggregation.kernel import IMPOSSIBLE, by_annotator, by_cell
+from blindspot_pp.aggregation.kernel import IMPOSSIBLE, AnyArray, by_annotator, by_cell
 from blindspot_pp.aggregation.setting import Setting
 
 # An estimate of zero is only a guess, so it must lose to the constraint and to gold labels.
@@ -18,10 +17,10 @@ _LEAST_ESTIMATE = 1e-30
 class Knowledge(NamedTuple):
     """A `Setting` padded to `n_slots` annotators. NaN marks what is free to be estimated."""
 
-    exact: Array  # (annotator, truth): whether this row is "always labelled as itself"
-    held_accuracy: Array  # (annotator,)
-    prior: Array  # (class,)
-    pseudo_counts: Array | None  # (annotator, truth, label)
+    exact: AnyArray  # (annotator, truth): whether this row is "always labelled as itself"
+    held_accuracy: AnyArray  # (annotator,)
+    prior: AnyArray  # (class,)
+    pseudo_counts: AnyArray | None  # (annotator, truth, label)
 
     @classmethod
     def of(cls, setting: Setting) -> "Knowledge":
@@ -38,34 +37,37 @@ class Knowledge(NamedTuple):
         prior = np.full(n_classes, np.nan) if setting.prior is None else setting.prior
         pseudo_counts = None if setting.pseudo_counts is None else padded(setting.pseudo_counts, 0)
         held = padded(setting.held_accuracy, np.nan)
-        return jax.device_put(cls(exact, held, prior.astype(np.float32), pseudo_counts))
+        return cls(exact, held, prior.astype(np.float32), pseudo_counts)
 
-    def counts(self, labels: Array) -> Array:
+    def counts(self, labels: AnyArray) -> AnyArray:
         """A sweep's (cell, truth) totals as (annotator, truth, label), with history added."""
         counts = by_annotator(labels, len(self.prior))
         return counts if self.pseudo_counts is None else counts + self.pseudo_counts
 
-    def log_table(self, confusion: Array) -> Array:
+    def log_table(self, confusion: AnyArray) -> AnyArray:
         """The (cell, truth) log table of an estimated confusion, with the fixed rows put in."""
-        n_classes = len(self.prior)
+        xp, n_classes = confusion.__array_namespace__(), len(self.prior)
         held = one_coin(self.held_accuracy, n_classes)
-        estimated = floored_log(jnp.where(jnp.isnan(held), confusion, held))
-        certain = jnp.where(jnp.eye(n_classes, dtype=bool), 0, IMPOSSIBLE)
-        return by_cell(jnp.where(self.exact[..., None], certain[None], estimated))
+        estimated = floored_log(xp.where(xp.isnan(held), confusion, held))
+        certain = np.float32(IMPOSSIBLE) * (1 - np.eye(n_classes, dtype=np.float32))
+        return by_cell(xp.where(self.exact[..., None], certain[None], estimated))
 
-    def log_prior(self, shares: Array) -> Array:
+    def log_prior(self, shares: AnyArray) -> AnyArray:
         """The log of the estimated class shares, or of the fixed ones."""
-        return floored_log(jnp.where(jnp.isnan(self.prior), shares, self.prior))
+        xp = shares.__array_namespace__()
+        return floored_log(xp.where(xp.isnan(self.prior), shares, self.prior))
 
 
-def floored_log(probability: Array) -> Array:
-    return jnp.log(jnp.maximum(probability, _LEAST_ESTIMATE))
+def floored_log(probability: AnyArray) -> AnyArray:
+    xp = probability.__array_namespace__()
+    return xp.log(xp.maximum(probability, _LEAST_ESTIMATE))
 
 
-def normalised(counts: Array) -> Array:
+def normalised(counts: AnyArray) -> AnyArray:
     """Shares along the last axis. With nothing counted, the shares are equal."""
-    total = counts.sum(axis=-1, keepdims=True)
-    return jnp.where(total > 0, counts / jnp.where(total > 0, total, 1), 1 / counts.shape[-1])
+    xp = counts.__array_namespace__()
+    total = xp.einsum("...k->...", counts)[..., None]  # NumPy's sum is slow on a short axis
+    return (counts + (total == 0)) / xp.where(total == 0, counts.shape[-1], total)
 
 
 def allowed_by(gold: Array, n_classes: int) -> Array:

@@ -58,7 +58,10 @@ def annotator_slots(n_annotators: int, n_classes: int) -> int:
     slots = 2
     while slots <= n_annotators or slots * n_classes**2 < 1024:
         entries = slots * n_classes**2
-        slots += slots if entries < 2**18 else max(1, (1 << slots.bit_length()) // 8)
+        if entries < 2**18:
+            slots *= 4 if 1024 <= entries < 2**13 else 2
+        else:
+            slots += max(1, (1 << slots.bit_length()) // 8)
     return slots
 
 

@@ -86,9 +86,12 @@ class Tiled:
     def _sweep(
         self, parameters: Parameters, visit: Callable[[slice, np.ndarray], None] | None
     ) -> Totals:
+        if len(self._lanes[0]) > 1:  # otherwise the call itself copies them, more cheaply
+            parameters = jax.device_put(parameters)
+
         def sweep_block(packed: tuple[Block, list[Tile]]) -> Totals:
             block, tiles = packed
-            totals, shares = _sweep_block(parameters, block, keep=visit is not None)
+            totals, shares = _sweep_block(parameters, block)
             if visit is not None:
                 by_tile = zip(tiles, np.asarray(shares), strict=False)
                 kept = np.concatenate([rows[: tile.last - tile.first] for tile, rows in by_tile])
@@ -111,9 +114,13 @@ def heard(counts: Any, repeat_correlation: Any) -> Any:
 _add: Callable[[Totals, Totals], Totals] = jax.jit(Totals.plus, donate_argnums=0)
 
 
-@partial(jax.jit, static_argnames="keep")
-def _sweep_block(parameters: Parameters, block: Block, keep: bool) -> tuple[Totals, Array | None]:
-    """A block's totals start from zero, so that float32 error does not grow with the data."""
+@jax.jit
+def _sweep_block(parameters: Parameters, block: Block) -> tuple[Totals, Array]:
+    """A block's totals and its (tile, item, class) shares.
+
+    The totals start from zero, so that float32 error does not grow with the data. The shares cost
+    less to write on every pass than a second compilation without them would.
+    """
     table = parameters.table
     no_evidence = jnp.zeros((block.cells.shape[1], table.shape[1]), table.dtype)
 
@@ -123,7 +130,7 @@ def _sweep_block(parameters: Parameters, block: Block, keep: bool) -> tuple[Tota
         counts, repeats = block.counts[j][None], getattr(parameters, "repeat_correlation", None)
         return block.cells[j][None], counts if repeats is None else heard(counts, repeats)
 
-    def sweep_tile(t: Array, state: tuple[Totals, Array | None]) -> tuple[Totals, Array | None]:
+    def sweep_tile(t: Array, state: tuple[Totals, Array]) -> tuple[Totals, Array]:
         totals, kept = state
         first, last, owner = block.edges[t], block.edges[t + 1], block.owner[t]
         by_row = lax.fori_loop(
@@ -140,12 +147,12 @@ def _sweep_block(parameters: Parameters, block: Block, keep: bool) -> tuple[Tota
             totals.items + weighted.sum(axis=0),
             totals.score + (score * block.weight[t]).sum(),
         )
-        return totals, None if kept is None else kept.at[t].set(shares)
+        return totals, kept.at[t].set(shares)
 
     n_classes = jax.eval_shape(parameters.judge, no_evidence, block.gold[0])[0].shape[1]
     zeros = partial(jnp.zeros, dtype=table.dtype)
     start = Totals(zeros((len(table), n_classes)), zeros(n_classes), zeros(()))
-    kept = zeros((*block.owner.shape, n_classes)) if keep else None
+    kept = lax.empty((*block.owner.shape, n_classes), table.dtype)
     return lax.fori_loop(0, block.n_tiles, sweep_tile, (start, kept))
 
 

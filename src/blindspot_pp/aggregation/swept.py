@@ -3,13 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from blindspot_pp.aggregation.problem import Fit, Problem
 from blindspot_pp.aggregation.setting import Setting
@@ -99,15 +95,15 @@ class Iterated(SweptMethod):
             raise ValueError(f"tol must be 0 or more; got {self.tol!r}")
 
     def iterate(
-        self, maximise: Callable[[Totals, Any], Any], given: Any, sweeps: Sweeps, start: Parameters
+        self, maximise: Callable[[Totals], Any], sweeps: Sweeps, start: Parameters
     ) -> Estimate:
-        """Repeat `maximise(totals, given)` until the totals move by less than `tol` per label."""
+        """Repeat a sweep and `maximise` until the totals move by less than `tol` per label."""
         parameters, previous, change, n_iter = start, None, np.inf, 0
         with progress(f"Fitting {self.name}", None if self.tol else self.max_iter) as advance:
             while n_iter < self.max_iter and change >= self.tol:
                 totals = sweeps.totals(parameters)
-                parameters, moved = _step(maximise, totals, previous or totals, given)
-                previous, change = totals, np.inf if previous is None else float(moved)
+                parameters, counts = maximise(totals), np.asarray(totals.labels)
+                previous, change = counts, np.inf if previous is None else _moved(counts, previous)
                 n_iter += 1
                 advance()
         return Estimate(parameters, change < (self.tol or type(self).tol), n_iter, parameters)
@@ -123,12 +119,9 @@ class Iterated(SweptMethod):
         return super().conclude(estimate, totals, proba, setting)
 
 
-@partial(jax.jit, static_argnums=0)
-def _step(
-    maximise: Callable[[Totals, Any], Any], totals: Totals, previous: Totals, given: Any
-) -> tuple[Any, Array]:
-    # This chi-square distance tracks the gain in log-likelihood per label, but unlike a difference
-    # of two log-likelihoods it is not drowned by float32 rounding.
-    now, before = totals.labels, previous.labels
-    moved = jnp.sum((now - before) ** 2 / (now + before + 1e-30)) / now.sum()
-    return maximise(totals, given), moved
+def _moved(now: np.ndarray, before: np.ndarray) -> float:
+    """A chi-square distance that tracks the gain in log-likelihood per label.
+
+    Unlike a difference of two log-likelihoods, it is not drowned by float32 rounding.
+    """
+    return float(((now - before) ** 2 / (now + before + 1e-30)).sum() / now.sum())

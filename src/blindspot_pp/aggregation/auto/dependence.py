@@ -71,7 +71,7 @@ class Residuals:
         )
         busiest = np.argsort(-self._n_labels.round(), kind="stable")
         compared = np.sort(busiest[: min(n_active, int(affordable))])
-        column = np.full(n_slots, -1)
+        column = np.full(n_slots, -1, dtype=np.int32)
         column[compared] = np.arange(len(compared))
         sums = self._sweeps.measure(self._parameters, partial(_echo_sums, self._by_cell, column))
         products, squares, shared, repeat_products, repeat_squares, n_repeats = sums
@@ -115,7 +115,7 @@ def _item_sums(
     products, squares = _within(sums[:, :n_classes], sums[:, n_classes:-1], n_labels, proba)
     fitted_exactly = 3 if n_classes == 2 else 2
     telling = np.maximum(n_labels - fitted_exactly, 0)
-    return tuple(np.dot(patterns.weight.astype(float), x) for x in (products, squares, telling))
+    return _weighted_sums(patterns.weight, products, squares, telling)
 
 
 def _echo_sums(
@@ -142,7 +142,7 @@ def _echo_sums(
         n_labels[repeated],
         proba[item[repeated]],
     )
-    repeat_sums = [np.dot(patterns.weight[item[repeated]].astype(float), x) for x in of_repeats]
+    repeat_sums = _weighted_sums(patterns.weight[item[repeated]], *of_repeats)
 
     has_pair = np.bincount(item[place >= 0], minlength=len(proba)) > 1
     paired = (place >= 0) & has_pair[item]
@@ -150,17 +150,24 @@ def _echo_sums(
     root_weight = np.sqrt(patterns.weight[item], dtype=np.float32)
     mean = sums(residual, paired) / n_labels[paired, None] * np.sqrt(proba[item])
 
-    def dense(values: np.ndarray) -> np.ndarray:
-        matrix = np.zeros((np.count_nonzero(has_pair), column.max() + 1), dtype=np.float32)
-        matrix[row, place] = values * root_weight
-        return matrix
+    rows = np.append(np.flatnonzero(np.diff(item, prepend=-1)), len(item)).astype(np.int32)
+    shape = len(rows) - 1, column.max() + 1
 
-    row = (np.cumsum(has_pair) - 1)[item]
-    present = dense(np.ones_like(root_weight))
-    products = sum((matrix.T @ matrix).astype(float) for matrix in map(dense, mean.T))
-    squares = dense(np.einsum("ik,ik->i", mean, mean)).T @ present
-    shared = present.T @ present
-    return products, squares.astype(float), shared.astype(float), *repeat_sums, repeated.sum()
+    def pair_sums(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        # Sparse times dense stays out of BLAS, whose threads stall when the cores are busy.
+        one, other = (
+            sparse.csr_array((values * root_weight, place, rows), shape) for values in (left, right)
+        )
+        return (one.T @ other.toarray()).astype(float)
+
+    present = np.ones_like(root_weight)
+    products = sum(pair_sums(of_class, of_class) for of_class in mean.T)
+    squares = pair_sums(np.einsum("ik,ik->i", mean, mean), present)
+    return products, squares, pair_sums(present, present), *repeat_sums, repeated.sum()
+
+
+def _weighted_sums(weight: np.ndarray, *values: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(np.sum(weight * value, dtype=float) for value in values)
 
 
 def _within(

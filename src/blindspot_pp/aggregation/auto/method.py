@@ -1,15 +1,14 @@
 """The steps of the default method. docs/models.md gives the formulas."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
-import jax
 import numpy as np
 
 from blindspot_pp.aggregation.auto.dependence import Echoes, Residuals
-from blindspot_pp.aggregation.auto.shrinkage import Given, Weighted, WeightedVotes, most_probable
+from blindspot_pp.aggregation.auto.shrinkage import Weighted, most_probable
 from blindspot_pp.aggregation.auto.tempering import tempered
-from blindspot_pp.aggregation.em import DawidSkene
 from blindspot_pp.aggregation.knowledge import Knowledge
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Parameters, Sweeps
@@ -50,19 +49,19 @@ class Auto(Iterated):
     def estimate(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Estimate:
         runs = _Runs(self, sweeps, setting)
         fitted, echoes, residuals = runs.find_echoes(start)
-        correlation = residuals.correlation(np.asarray(fitted.skill), echoes)
+        correlation = residuals.correlation(fitted.skill, echoes)
         misfit = correlation / (correlation + _HALF_MISFIT_CORRELATION)
         anchor = self.anchor * misfit
         fitted = runs.run(fitted, echoes, anchor)
 
         n_classes = len(setting.classes)
-        table = np.asarray(fitted.table) / np.repeat(fitted.voice, n_classes)[:, None]
-        model = DawidSkene(jax.device_put(table), fitted.log_prior)
+        table = fitted.table / np.repeat(fitted.voice, n_classes)[:, None]
+        model = Weighted.plain(table, fitted.log_prior)
         # The first label of an item overlaps with nothing, so sparse data keeps all its evidence.
         trust = 1 - anchor * (1 - 1 / runs.labels_per_item)
         parameters = tempered(
             table * np.float32(trust),
-            np.asarray(fitted.log_prior),
+            fitted.log_prior,
             np.repeat(echoes.weight, n_classes).astype(np.float32),
             runs.labels_per_cell,
             overlap=self.overlap * misfit,
@@ -86,9 +85,9 @@ class _Runs:
         self._known = Knowledge.of(setting)
         self._doubt = 0.0
         self._no_echoes = Echoes.none(setting.n_slots)
-        self._vote = sweeps.totals(self._votes(self._no_echoes))
-        self.labels_per_cell = np.einsum("ck->c", np.asarray(self._vote.labels))
-        n_labels, n_items = self.labels_per_cell.sum(), np.asarray(self._vote.items).sum()
+        vote = sweeps.totals(self._votes(self._no_echoes))
+        self.labels_per_cell = np.einsum("ck->c", np.asarray(vote.labels))
+        n_labels, n_items = self.labels_per_cell.sum(), np.asarray(vote.items).sum()
         self.labels_per_item = max(float(n_labels / n_items), 1)
         # Where hardly any label is checked by another, EM stays where it starts, so start unsure.
         n_checks = max(float(n_labels - n_items), 0)
@@ -102,7 +101,7 @@ class _Runs:
         So suspects come from the vote, and a fit that discounts them confirms or clears them.
         """
         fitted = self.run(start or self._votes(self._no_echoes), self._no_echoes)
-        credible = np.clip(np.asarray(fitted.skill) / _CREDIBLE_SKILL, 0.01, 1)
+        credible = np.clip(fitted.skill / _CREDIBLE_SKILL, 0.01, 1)
         suspects = Residuals(self._sweeps, self._votes(self._no_echoes, credible)).echoes()
         if suspects:
             fitted = self.run(self._votes(suspects, credible), suspects)
@@ -110,13 +109,14 @@ class _Runs:
         return fitted, residuals.echoes() if suspects else suspects, residuals
 
     def run(self, start: Parameters, echoes: Echoes, anchor: float = 0.0) -> Weighted:
-        vote = self._sweeps.totals(self._votes(echoes)) if anchor else self._vote
-        numbers = echoes.weight, echoes.repeat_correlation, anchor
-        given = Given(self._known, *jax.device_put([np.float32(x) for x in numbers]), vote)
-        estimate = self._method.iterate(most_probable, given, self._sweeps, start)
+        vote = self._sweeps.totals(self._votes(echoes)) if anchor else None
+        maximise = partial(
+            most_probable, known=self._known, echoes=echoes, vote=vote, anchor=anchor
+        )
+        estimate = self._method.iterate(maximise, self._sweeps, start)
         self.converged, self.n_iter = estimate.converged, self.n_iter + estimate.n_iter
         return estimate.model
 
-    def _votes(self, echoes: Echoes, say: np.ndarray | float = 1.0) -> WeightedVotes:
+    def _votes(self, echoes: Echoes, say: np.ndarray | float = 1.0) -> Weighted:
         table = vote_table(self._setting, True, echoes.weight * say, self._doubt)
-        return WeightedVotes(*jax.device_put([table, np.float32(echoes.repeat_correlation)]))
+        return Weighted.plain(table, repeat_correlation=echoes.repeat_correlation)

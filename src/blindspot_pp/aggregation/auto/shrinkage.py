@@ -1,12 +1,17 @@
-"""The default method's M step, in which annotators borrow strength from the crowd."""
+"""The default method's M step, in which annotators borrow strength from the crowd.
+
+It is NumPy: its many small sums would take JAX longer to compile than a whole fit takes to run.
+"""
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
+import jax
+import numpy as np
 from jax import Array
 
+from blindspot_pp.aggregation.auto.dependence import Echoes
 from blindspot_pp.aggregation.em import DawidSkene
-from blindspot_pp.aggregation.kernel import by_annotator
+from blindspot_pp.aggregation.kernel import AnyArray, by_annotator
 from blindspot_pp.aggregation.knowledge import Knowledge, normalised
 from blindspot_pp.aggregation.sweep import Totals
 from blindspot_pp.aggregation.votes import Votes
@@ -15,84 +20,87 @@ ACCURACY_PSEUDO_LABELS = 3.0  # of the crowd's accuracy, in each annotator's
 ROW_PSEUDO_LABELS = 5.0  # of the annotator's accuracy and the crowd's mistakes, in each row
 
 
-class Given(NamedTuple):
-    """What stays the same through one run of EM."""
-
-    known: Knowledge
-    weight: Array  # (annotator,): 1 for a voice of its own, 1/3 for each of three copies
-    repeat_correlation: Array
-    anchor: Array  # the share of the totals that comes from the vote instead of the posterior
-    vote: Totals
-
-
 class Weighted(NamedTuple):
-    """Dawid-Skene in which each annotator's log confusion is scaled by its `voice`."""
+    """Dawid-Skene in which each annotator's log confusion is scaled by its `voice`.
 
-    table: Array
-    log_prior: Array
-    voice: Array
-    skill: Array  # (annotator,): mean accuracy over classes, from 0 at chance to 1
-    repeat_correlation: Array
+    A vote has the same type, with votes in its table, so that one compiled sweep serves both.
+    """
 
-    judge = DawidSkene.judge
+    table: AnyArray
+    log_prior: AnyArray
+    voice: AnyArray
+    skill: AnyArray  # (annotator,): mean accuracy over classes, from 0 at chance to 1
+    repeat_correlation: AnyArray
+    is_vote: AnyArray
+
+    @classmethod
+    def plain(
+        cls, table: np.ndarray, log_prior: np.ndarray | None = None, repeat_correlation: float = 0.0
+    ) -> "Weighted":
+        """Parameters with equal voices: a vote, unless there is a prior."""
+        ones = np.ones(len(table) // table.shape[1], np.float32)
+        prior = np.zeros_like(table[0]) if log_prior is None else log_prior
+        return cls(
+            table, prior, ones, ones, np.float32(repeat_correlation), np.bool_(log_prior is None)
+        )
+
+    def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
+        by_model = DawidSkene(self.table, self.log_prior).judge
+        return jax.lax.cond(self.is_vote, Votes(self.table).judge, by_model, evidence, gold)
 
 
-class WeightedVotes(NamedTuple):
-    """Votes among which repeats count for less."""
-
-    table: Array
-    repeat_correlation: Array
-
-    judge = Votes.judge
-
-
-def most_probable(totals: Totals, given: Given) -> Weighted:
-    """Class shares and confusion matrices, each shrunk towards something simpler."""
-    known, n_classes = given.known, len(totals.items)
-    labels, items = (
-        (1 - given.anchor) * own + given.anchor * voted
-        for own, voted in zip(totals[:2], given.vote[:2], strict=True)
-    )
+def most_probable(
+    totals: Totals, known: Knowledge, echoes: Echoes, vote: Totals | None, anchor: float
+) -> Weighted:
+    """Class shares and confusion matrices, with the share `anchor` of the totals from `vote`."""
+    labels, items = np.asarray(totals.labels), np.asarray(totals.items)
+    if vote is not None:
+        labels = (1 - anchor) * labels + anchor * np.asarray(vote.labels)
+        items = (1 - anchor) * items + anchor * np.asarray(vote.items)
+    n_classes = len(items)
     log_prior = known.log_prior(normalised(items + 1))
     counts = known.counts(labels)
-    table = known.log_table(_shrunk(counts + _silences(counts, jnp.exp(log_prior)), counts))
+    table = known.log_table(_shrunk(counts, np.exp(log_prior)))
 
-    right = jnp.exp(jnp.einsum("akk->ak", by_annotator(table, n_classes))).sum(axis=1)
+    right = np.einsum("ak->a", np.exp(np.einsum("akk->ak", by_annotator(table, n_classes))))
     skill = (right - 1) / max(n_classes - 1, 1)
     # Weights only shift the balance between annotators here. Were they to soften the posterior
     # too, good annotators would seem to share their errors, and lose more weight.
-    influence = skill**2 * counts.sum(axis=(1, 2)) + 1e-20
-    voice = given.weight * influence.sum() / (influence * given.weight).sum()
-    table = table * jnp.repeat(voice, n_classes)[:, None]
-    return Weighted(table, log_prior, voice, skill, given.repeat_correlation)
+    influence = skill**2 * np.einsum("akl->a", counts) + 1e-20
+    voice = (echoes.weight / np.average(echoes.weight, weights=influence)).astype(np.float32)
+    table *= np.repeat(voice, n_classes)[:, None]
+    repeats = np.float32(echoes.repeat_correlation)
+    return Weighted(table, log_prior, voice, skill, repeats, np.False_)
 
 
-def _shrunk(counts: Array, observed: Array) -> Array:
+def _shrunk(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """(annotator, truth, label) matrices, shrunk to one accuracy each and the crowd's mistakes."""
-    n_classes = counts.shape[1]
-    same = jnp.eye(n_classes)
-    crowd = observed.sum(axis=0) + same + 1 / n_classes
-    accuracy = (
-        jnp.einsum("akk->a", counts) + ACCURACY_PSEUDO_LABELS * jnp.trace(crowd) / crowd.sum()
-    ) / (counts.sum(axis=(1, 2)) + ACCURACY_PSEUDO_LABELS)
-    right = accuracy[:, None, None]
-    typical = right * same[None] + (1 - right) * normalised(crowd * (1 - same))[None]
-    return normalised(counts + ROW_PSEUDO_LABELS * typical)
+    n_classes = len(prior)
+    same = np.eye(n_classes, dtype=np.float32)
+    crowd = np.einsum("akl->kl", counts) + same + 1 / n_classes
+    counts = _with_silences(counts, prior)
+    n_right = np.einsum("akk->a", counts) + ACCURACY_PSEUDO_LABELS * np.trace(crowd) / crowd.sum()
+    accuracy = n_right / (np.einsum("akl->a", counts) + ACCURACY_PSEUDO_LABELS)
+    mistakes = normalised(crowd * (1 - same))
+    counts += ROW_PSEUDO_LABELS * mistakes
+    counts += (ROW_PSEUDO_LABELS * accuracy)[:, None, None] * (same - mistakes)
+    return normalised(counts.clip(0, out=counts))
 
 
-def _silences(counts: Array, prior: Array) -> Array:
-    """Counts to add for a source that gives one class or abstains, such as a labelling rule.
+def _with_silences(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """A copy of the counts, completed for sources that give one class or abstain, such as rules.
 
-    A confusion matrix learns nothing from one label. But a source that favours some classes'
-    items must have passed over the others, and those silences stand in for its other labels.
+    A confusion matrix learns nothing from one label. But a source that favours one class's items
+    must have passed over the others, and those silences stand in for its other labels.
     """
-    given = counts.sum(axis=1)
-    n_labels, used = given.sum(axis=1), given > 0
-    chance = jnp.where(used, normalised(given.sum(axis=0))[None], 0).sum(axis=1)
-    by_design = 1 - jnp.minimum(1, (n_labels > 0).sum() * chance**n_labels)
-    by_design = jnp.where(used.sum(axis=1) == 1, by_design, 0)
-
-    per_class = counts.sum(axis=2)
-    reach = (per_class.max(axis=1) / prior[per_class.argmax(axis=1)])[:, None]
-    silences = by_design[:, None] * jnp.maximum(reach * prior[None] - per_class, 0)
-    return silences[..., None] * normalised(1.0 - used)[:, None, :]
+    given = np.einsum("akl->al", counts)
+    n_used = np.einsum("al->a", (given > 0).astype(np.int32))
+    sources = np.flatnonzero(n_used == 1)
+    used, per_class = given[sources] > 0, counts[sources].sum(axis=2)
+    chance = (used * normalised(np.einsum("al->l", given))).sum(axis=1) ** per_class.sum(axis=1)
+    by_design = 1 - np.minimum(1, np.count_nonzero(n_used) * chance)
+    reach = per_class.max(axis=1) / prior[per_class.argmax(axis=1)].clip(1e-6)
+    silences = by_design[:, None] * np.maximum(np.outer(reach, prior) - per_class, 0)
+    completed = counts.copy()
+    completed[sources] += silences[..., None] * normalised(1.0 - used)[:, None, :]
+    return completed

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from blindspot_pp.aggregation.em import DawidSkene
-from blindspot_pp.aggregation.kernel import IMPOSSIBLE
+from blindspot_pp.aggregation.kernel import IMPOSSIBLE, AnyArray
 
 
 class Tempered(NamedTuple):
@@ -18,12 +18,12 @@ class Tempered(NamedTuple):
     label never moves two classes' odds against its own evidence.
     """
 
-    table: Array  # (cell, truth + 1): the label's evidence, then its volume
-    log_prior: Array
-    prior_volume: Array
-    overlap: Array  # from 0, for labels that are independent, to 1
-    exponent: Array
-    repeat_correlation: Array
+    table: AnyArray  # (cell, truth + 1): the label's evidence, then its volume
+    log_prior: AnyArray
+    prior_volume: AnyArray
+    overlap: AnyArray  # from 0, for labels that are independent, to 1
+    exponent: AnyArray
+    repeat_correlation: AnyArray
 
     def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
         extra_volume = jnp.maximum(evidence[:, -1:] + self.prior_volume - 1, 0)
@@ -50,4 +50,4 @@ def tempered(
     typical = np.sqrt(typical)
     columns = np.column_stack([table, volume / typical]) * weight[:, None]
     fields = columns, log_prior, np.ptp(log_prior) / typical, overlap, exponent, repeat_correlation
-    return Tempered(*(jnp.asarray(np.asarray(field, dtype=np.float32)) for field in fields))
+    return Tempered(*(np.asarray(field, dtype=np.float32) for field in fields))
