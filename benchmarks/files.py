@@ -1,7 +1,7 @@
 """File in, file out: `blindspot-pp aggregate` beside pandas with crowd-kit, as whole processes.
 
-python benchmarks/files.py                      # 1e7 labels, and every kind of file at 1e6
-python benchmarks/files.py --labels 1e6 --cases csv text-ids
+python benchmarks/files.py                  # a CSV file of 1e7 labels, in under two minutes
+python benchmarks/files.py --labels 1e5 1e6 --cases text-ids parquet jsonl
 """
 
 import argparse
@@ -11,7 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 ITERATIONS, N_CLASSES, N_ANNOTATORS, LABELS_PER_ITEM = 20, 5, 1_000, 5
 
@@ -55,17 +58,22 @@ def write_labels(path: Path, n_labels: int) -> None:
     write_table(table, path)
 
 
-def measure(*command: object) -> tuple[float, float]:
-    """A process's seconds from start to exit, and its peak memory in MB."""
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def measure(*command: object) -> Cost:
+    """What a process takes from start to exit."""
     start = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         messages = process.stderr.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(messages)
-    return time.perf_counter() - start, usage.ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
+    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
 
 
 def agreement(ours: Path, theirs: Path) -> float:
@@ -75,44 +83,51 @@ def agreement(ours: Path, theirs: Path) -> float:
     return float((first == second.reindex(first.index)).mean())
 
 
-def compare(case: str, n_labels: int, folder: Path) -> str:
+def elsewhere(function, *args):
+    """A child's peak memory starts from its parent's, so this process never holds a table."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, args)
+
+
+def compare(case: str, n_labels: int, folder: Path) -> Iterator[str]:
     name, read = CASES[case]
     path, ours, theirs = folder / name, folder / "ours.csv", folder / "theirs.csv"
-    # A child's peak memory starts from its parent's, so this process never holds a table.
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        pool.apply(write_labels, (path, n_labels))
+    elsewhere(write_labels, path, n_labels)
     command = [sys.executable, "-m", "blindspot_pp", "aggregate", path, "-o", ours]
     command += ["--method", "em", "--max-iter", ITERATIONS, "--tol", 0]
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
-    (first, first_memory), (again, memory) = measure(*command), measure(*command)
-    peer, peer_memory = measure(
-        sys.executable, "-c", PEER.format(iterations=ITERATIONS, read=read), path, theirs
-    )
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        same = pool.apply(agreement, (ours, theirs))
-    memory = max(first_memory, memory)
-    return (
-        f"| {case} | {n_labels:,} | {peer:.1f} s | {first:.1f} s ({peer / first:.1f}x) | "
-        f"{again:.1f} s ({peer / again:.1f}x) | {peer_memory:,.0f} MB | "
-        f"{memory:,.0f} MB ({memory / peer_memory:.2f}) | {same:.2%} |"
-    )
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "kernels")
+    script = PEER.format(iterations=ITERATIONS, read=read)
+    peer = measure(sys.executable, "-c", script, path, theirs)
+    costs = {
+        "pandas and crowd-kit": peer,
+        "ours, first run": measure(*command),
+        "ours, later runs": measure(*command),
+    }
+    same = elsewhere(agreement, ours, theirs)
+    for program, cost in costs.items():
+        yield (
+            f"| {case} | {n_labels:,} | {program} | {cost.seconds:.1f} | {cost.cpu_seconds:.1f} "
+            f"| {peer.seconds / cost.seconds:.1f}x | {cost.megabytes:,.0f} "
+            f"| {cost.megabytes / peer.megabytes:.2f} | {1 if cost is peer else same:.2%} |"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--labels", type=float, help="one size for all cases")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--labels", nargs="+", type=float, default=[1e7])
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=["csv"])
     asked = parser.parse_args()
-    runs = [(case, int(asked.labels or 1e6)) for case in asked.cases]
-    if asked.labels is None:
-        runs += [(case, 10**7) for case in asked.cases if case in ("csv", "text-ids")]
     print(
-        "| File | Labels | pandas and crowd-kit | Ours, first run | Ours, compiled "
-        "| Their memory | Our memory | Same label |\n|---|---|---|---|---|---|---|---|"
+        "Whole processes, imports included, from a file of simulated labels in random order "
+        f"({N_CLASSES} classes, {N_ANNOTATORS:,} annotators, {LABELS_PER_ITEM} labels per item) to "
+        f"a CSV file of answers, with {ITERATIONS} EM iterations each. Our first run compiles its "
+        "kernels, and later runs find them on disk.\n\n"
+        "| File | Labels | Program | Seconds | CPU seconds | Speed-up | Peak MB | Memory ratio "
+        "| Same label |\n|---|---|---|---|---|---|---|---|---|"
     )
-    for case, n_labels in runs:
+    for case, n_labels in product(asked.cases, asked.labels):
         with tempfile.TemporaryDirectory() as folder:
-            print(compare(case, n_labels, Path(folder)), flush=True)
+            print(*compare(case, int(n_labels), Path(folder)), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -78,6 +78,11 @@ def test_a_plain_table_has_numbers_only_where_nothing_is_lost():
     }
 
 
+def test_numbers_with_thousands_separators_are_not_guessed():
+    with pytest.raises(ValueError, match="column 'x' have marks"):
+        read_table(stream("x;y\n1,200;0\n3;1\n"))
+
+
 def test_whole_numbers_stay_whole_beside_a_blank_row():
     assert read_table(stream("a,b\n1,2\n,\n3,4\n")).dtypes.tolist() == ["int64", "int64"]
 

@@ -193,6 +193,7 @@ def test_argilla_keeps_submitted_responses():
     [
         ('[{"id": 1, "responses": {"q": [{"value": "a"}]}}]', "record 1 .* lacks 'user_id'"),
         ('[{"id": 1, "responses": {"q": [{"value": [{}], "user_id": 1}]}}]', "not a class"),
+        (json.dumps(argilla_flat(VOTES)).replace("submitted", "sent"), "a status is 'sent'"),
         ('[{"id": 1, "annotations": [5]}]', "record 1 does not fit the format"),
         ('{"_input_hash": 1, "answer": "maybe"}', "line 1 .* its answer is 'maybe'"),
         ('{"_input_hash": 1, "answer": "accept", "spans": [{}]}', "it marks spans"),

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from label_files import CONTAINERS, EXPORTS, VOTES, counts, delimited, long, read, votes_in, wide
 
-IDS = ["007", "7", "1e3", "NA", "null", "a,b", 'say "hi"', "two\nlines", "x;y", "é", "猫", "A", "a"]
+IDS = ["007", "7", "1e3", "NA", "null", "a,b", 'say "hi"', "two\nlines", "x;y", "é", "猫", "A"]
 CLASSES = ["NA", "None", "cat", "big dog", "naïve", "it's", "yes, really", "-"]
 votes = st.dictionaries(
     st.tuples(st.sampled_from(IDS), st.sampled_from(IDS)), st.sampled_from(CLASSES), min_size=1

@@ -83,9 +83,9 @@ def test_only_annotators_vote_in_a_wide_table():
     assert votes_in(read(delimited(with_truth), format="wide")) == sorted(VOTES)
     for notes in ["blurred", "dark", "", ""], ["batch 1"] * 4:
         content = delimited(
-            [[*header, "note"], *([*r, n] for r, n in zip(rows, notes, strict=True))]
+            [[*header, "batch"], *([*r, n] for r, n in zip(rows, notes, strict=True))]
         )
-        with pytest.raises(ValueError, match=r"'note' are unlike.*--annotator"):
+        with pytest.raises(ValueError, match=r"'batch' are unlike.*--annotator"):
             read(content, format="wide")
         assert votes_in(read(content, annotator=header[1:])) == sorted(VOTES)
 
@@ -95,6 +95,7 @@ def test_a_grouped_table_weighs_its_rows():
     labels = read(content).labels
     assert (labels.weights.tolist(), labels.n_labels) == ([30, 2], 64)
     assert read(content.replace("n", "teeth"), weights="teeth").labels.n_labels == 64
+    assert read('n,rater_1,rater_2\n"1,880",1,1\n7,1,2\n').labels.weights.tolist() == [1880, 7]
 
 
 def test_the_classic_grouped_table_reaches_its_maximum(data_dir):
@@ -158,6 +159,9 @@ def test_get_another_label_has_the_annotator_first_and_no_quoting():
         ("a,b,n\n1,2,1\n2,2,2\n", {"format": "wide"}, "--format grouped"),
         ("a,b,n\n1,2,1\n2,2,\n", {"format": "grouped"}, "line 3 has no count in 'n'"),
         ("a,b\n1,2\n0.5,1\n", {"format": "counts"}, "line 3 has '0.5' in the column 'a'"),
+        ("a;b\n1.000;2\n", {"format": "counts"}, "line 2 has '1.000'"),
+        ("Pets,\na,a\nb,b\na,b\n", {"format": "mace"}, "line 1 looks like a title"),
+        ("worker\titem\tlabel\nw\tx\ta\n", {"format": "gal"}, "line 1 is a header"),
         ("1,1\n0,-2\n", {"format": "snorkel"}, "line 2 has '-2'"),
         ("w1\tx\n", {"format": "gal"}, "line 1 should be annotator, item and label"),
         ("item,label\n1,a\n", {"format": "mturk"}, "no question"),

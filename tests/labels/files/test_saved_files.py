@@ -42,6 +42,7 @@ HABITS = {
     "aligned": lambda rows: delimited([[f"{cell or '':10}" for cell in row] for row in rows]),
     "header case": lambda rows: delimited([[f"{rows[0][0].upper()} ", *rows[0][1:]], *rows[1:]]),
     "column order": lambda rows: delimited([row[::-1] for row in rows]),
+    "remarks": lambda rows: delimited([[*rows[0], "Remarks"], *([*r, "seen"] for r in rows[1:])]),
     "titled sheet": lambda rows: workbook(labels=[["Pets"], [], *rows]),
     "notes sheet first": lambda rows: workbook(notes=[["Saved", "today"]], labels=rows),
 }
@@ -73,9 +74,22 @@ def test_ids_are_never_merged(other):
 
 
 def test_ids_that_differ_only_in_spaces_stay_apart_with_a_warning():
-    with pytest.warns(BlindspotWarning, match="'a', 'a ' differ only in spaces"):
+    with pytest.warns(BlindspotWarning, match="item ids 'a', 'a ' look alike"):
         labels = read("item,label\na,0\na ,1\nb ,1\n").labels
     assert labels.items.tolist() == ["a", "a ", "b"]
+
+
+def test_annotators_that_differ_only_in_case_stay_apart_with_a_warning():
+    with pytest.warns(BlindspotWarning, match="annotator ids 'Ann', 'ann' look alike"):
+        assert len(read("item,worker,label\nA,Ann,0\na,ann,1\n").labels.annotators) == 2
+
+
+def test_an_accent_beyond_the_sample_is_read_or_refused(monkeypatch):
+    monkeypatch.setattr(sources, "_SAMPLE_BYTES", 20)
+    content = "item,label\n1,tea\n2,tea\n3,café\n"
+    assert read(content).labels.classes.tolist() == ["café", "tea"]
+    with pytest.raises(ValueError, match="--encoding"):
+        read(content.encode("cp1252"))
 
 
 def test_typed_files_keep_their_types():

@@ -1,7 +1,9 @@
 """`blindspot-pp aggregate`: from files of labels to one answer per item."""
 
 import dataclasses
+import importlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,12 +41,15 @@ def command(
     ] = None,
 ) -> None:
     """Estimate each item's true class. The columns are item, label, confidence and tie."""
-    from blindspot_pp.aggregation.api import aggregate
     from blindspot_pp.labels.files import check_destinations, write_table
 
-    chosen = _method(method, max_iter=max_iter, tol=tol)
     check_destinations([output, annotators_output], [*labels.files, model.gold], others=[save])
-    reading = labels.read()
+    with ThreadPoolExecutor(1) as pool:  # loading JAX takes as long as reading a large file
+        pool.submit(importlib.import_module, "jax")
+        reading = labels.read()
+    from blindspot_pp.aggregation.api import aggregate
+
+    chosen = _method(method, max_iter=max_iter, tol=tol)
     result = aggregate(reading.labels, method=chosen, **model.arguments(reading))
     print(_outcome(result, chosen.name), file=sys.stderr)
     if save is not None:

@@ -3,6 +3,7 @@
 import datetime
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from blindspot_pp.labels.encoding import Coded, encode, recode
-from blindspot_pp.notices import listing, warn
 
 SPACES = " \u00a0\u3000"
 SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!")
-FORMULA_START = r"'*\s*[=+\-@\t\r]"  # the writer puts one more apostrophe before this
+FORMULA_START = r"['\s]*[=+\-@\t\r]"  # the writer puts one more apostrophe before this
 
 
 def text(value: Any) -> str:
@@ -98,17 +98,18 @@ def code_cells(column: pa.ChunkedArray) -> Coded:
     return Coded(codes, pd.Index(values.to_pandas()))
 
 
-def code_ids(column: pa.ChunkedArray, kind: str, role: str) -> Coded:
+def code_ids(column: pa.ChunkedArray, kind: str) -> Coded:
     """Code ids. Text becomes integers only if every id is written as an integer would be."""
     numbers = column if pa.types.is_integer(column.type) else None
     if kind != "typed" and numbers is None:
         numbers = plain_integers(column)
     if numbers is not None and not numbers.null_count:
-        return encode(numbers.to_numpy())
+        codes, ids = encode(numbers.to_numpy())
+        return Coded(codes, ids if ids.dtype == np.uint64 else ids.astype(np.int64))
     codes, ids = _dictionary(column)
     if kind != "typed" and pa.types.is_string(ids.type):
-        ids = _tidy_ids(ids, role) if kind == "text" else ids
-        ids = ids if (numbers := plain_integers(ids)) is None else numbers
+        ids = _tidy_ids(ids) if kind == "text" else ids
+        ids = ids if (numbers := plain_integers(ids)) is None else numbers.cast(pa.int64())
     return Coded(codes, pd.Index(ids.to_pandas()))
 
 
@@ -116,10 +117,12 @@ def plain_integers(texts: pa.ChunkedArray | pa.Array) -> Any:
     """The cells as integers, or None if that would lose anything, as it would for `007`."""
     if not pa.types.is_string(texts.type):
         return None
-    try:
-        texts[:1].cast(pa.int64())  # a cast reads a whole chunk before it fails
-        numbers = texts.cast(pa.int64())
-    except pa.ArrowInvalid:
+    for kind in pa.int32(), pa.int64():
+        with suppress(pa.ArrowInvalid):
+            texts[:1].cast(kind)  # a cast reads a whole chunk before it fails
+            numbers = texts.cast(kind)
+            break
+    else:
         return None
     doubtful = pc.unique(texts.filter(pc.less(texts, "1")))  # these start with 0 or a minus
     return numbers if doubtful.cast(pa.int64()).cast(pa.string()).equals(doubtful) else None
@@ -172,16 +175,9 @@ def _dictionary(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     return recode(codes, np.where(kept, np.cumsum(kept) - 1, -1)), values.filter(kept)
 
 
-def _tidy_ids(ids: pa.Array, role: str) -> pa.Array:
+def _tidy_ids(ids: pa.Array) -> pa.Array:
     """Tidy each id, unless that would make it another id."""
     tidied = tidy(ids)
     if tidied.equals(ids):
         return ids
-    clash = tidied.to_pandas().duplicated(keep=False).to_numpy()
-    if clash.any():
-        alike = sorted(ids.filter(clash).to_pylist(), key=str.strip)
-        warn(
-            f"the {role} ids {listing(alike)} differ only in spaces or an apostrophe, and are kept "
-            "apart; correct the file if they are the same"
-        )
-    return pc.if_else(clash, ids, tidied)
+    return pc.if_else(tidied.to_pandas().duplicated(keep=False).to_numpy(), ids, tidied)

@@ -9,19 +9,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, usual_column
+from blindspot_pp.labels.columns import USUAL_NAMES, usual_column
 from blindspot_pp.labels.encoding import index_of
 from blindspot_pp.labels.files import cells
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import code_labels
-from blindspot_pp.labels.files.sheet import Shape, Sheet, roles_named
+from blindspot_pp.labels.files.sheet import Shape, Sheet, is_truth, roles_named
 from blindspot_pp.labels.files.sources import File, Source, opened, read_sheet
 from blindspot_pp.labels.files.spellings import NOT_AVAILABLE, ClassFinder, listed
-from blindspot_pp.labels.files.wide import TRUTH_NAMES
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing, warn
 
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d+)$"  # 1,234 could be a thousand
+_GROUPED_DIGITS = r"^[+-]?(\d+|\d{1,3}([., \x{a0}\x{202f}]\d{3})+)([.,]\d+)?$"
 
 
 def read_table(source: Source, text: Iterable[str] = (), **options: Any) -> pd.DataFrame:
@@ -39,7 +39,7 @@ def read_table(source: Source, text: Iterable[str] = (), **options: Any) -> pd.D
             if sheet.kind != "typed":
                 column = cells.tidy(column) if sheet.kind == "text" else column
                 column = pc.if_else(pc.equal(column, ""), None, column)
-                column = column if name in as_text else _numbers_if_all_are(column)
+                column = column if name in as_text else _numbers_if_all_are(column, name)
             if name or column.null_count < len(column):
                 columns[sheet.require(name) if name else f"column {index + 1}"] = column
         filled = np.any([column.is_valid().to_numpy() for column in columns.values()], axis=0)
@@ -61,7 +61,7 @@ def read_truth(source: Source, labels: Labels, **options: Any) -> pd.Series:
     with opened(source) as file:
         sheet, item, truth = _truth_columns(file, labels, Options(**options))
         codes, values = code_labels(truth, sheet)
-        id_codes, ids = cells.code_ids(item, sheet.kind, "item")
+        id_codes, ids = cells.code_ids(item, sheet.kind)
         rows = pd.DataFrame({"id": id_codes, "cell": codes})[codes >= 0].drop_duplicates()
         if (nameless := rows["id"] < 0).any():
             raise ValueError(f"{sheet.place(nameless.idxmax())} has no item id; fill it in")
@@ -151,7 +151,7 @@ def _truth_columns(
         sheet = read_sheet(file, options, Shape(has_header, blank_lines_count=by_line))
     if by_line:
         return sheet, pa.chunked_array([np.arange(len(sheet.read(0)))]), sheet.read(0)
-    truths = [name for name in sheet.names if plain_name(name) in TRUTH_NAMES]
+    truths = [name for name in sheet.names if is_truth(name)]
     truth = options.label or next(iter(truths), None) or usual_column(sheet.names, "label")
     others = [name for name in sheet.names if name != truth]
     item = several(options.item) or several(usual_column(others, "item"))
@@ -163,12 +163,18 @@ def _truth_columns(
     return sheet, cells.joined([sheet.column(name) for name in item]), sheet.column(str(truth))
 
 
-def _numbers_if_all_are(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _numbers_if_all_are(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     if (integers := cells.plain_integers(column)) is not None:
-        return integers
+        return integers.cast(pa.int64())
     if pc.any(pc.match_substring_regex(column, r"^[+-]?(0\d|\d{16,}$)")).as_py():
         return column
     try:
         return pc.replace_substring_regex(column, _DECIMAL_COMMA, r"\1\3.\2\4").cast(pa.float64())
     except pa.ArrowInvalid:
-        return column
+        pass
+    if pc.all(pc.match_substring_regex(column, _GROUPED_DIGITS)).as_py():
+        raise ValueError(
+            f"the numbers in the column {name!r} have marks that may separate thousands or "
+            "decimals; save them without thousands separators, and with a decimal point"
+        )
+    return column

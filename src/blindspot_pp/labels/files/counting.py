@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from blindspot_pp.labels.encoding import Coded, encode, recode, sort_order
-from blindspot_pp.labels.files.cells import SPREADSHEET_ERRORS
+from blindspot_pp.labels.files.cells import SPACES, SPREADSHEET_ERRORS
 from blindspot_pp.labels.files.classes import Meanings, read_meanings
 from blindspot_pp.labels.files.combining import drop_non_votes, is_superseded, only_rows
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.responses import Responses
+from blindspot_pp.labels.files.spellings import folded
 from blindspot_pp.labels.layouts import Rows
 from blindspot_pp.labels.table import Labels
-from blindspot_pp.notices import counted, listing
+from blindspot_pp.notices import counted, listing, warn
 
 
 def count_votes(
@@ -73,6 +76,20 @@ def _check_ids(responses: Responses, ids: Coded, needed: np.ndarray | bool, role
                 f"{responses.place(int(rows.argmax()))} has the spreadsheet error "
                 f"{listing(ids.values[lost], 1)} for its {role} id; correct it"
             )
+        _warn_if_alike(ids.values, role)
+
+
+def _warn_if_alike(ids: pd.Index, role: str) -> None:
+    """Items are often words, so only for annotators is letter case a likely slip."""
+    texts = pa.array(ids, pa.string())
+    forms = pc.utf8_trim(texts, SPACES)
+    if role == "annotator":
+        forms = pc.utf8_lower(pc.utf8_normalize(forms, "NFKC"))
+    if not forms.equals(texts) and (alike := forms.to_pandas().duplicated(keep=False)).any():
+        warn(
+            f"the {role} ids {listing(sorted(ids[alike], key=folded))} look alike, and are kept "
+            "apart; correct the file if they are the same"
+        )
 
 
 def _gold(known: Responses, meanings: Meanings, options: Options, notes: list[str]) -> Any:

@@ -13,6 +13,7 @@ import pyarrow.csv
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.sheet import HEAD_ROWS, Shape, Sheet, find_header
 from blindspot_pp.notices import counted
+from blindspot_pp.progress import progress
 
 _SAMPLE_CHARACTERS = 2**15
 _BATCH_ROWS = 2**15
@@ -81,7 +82,7 @@ def read_delimited(data: bytes, options: Options, shape: Shape) -> Sheet:
     else:
         names = [str(index) for index in range(len(first))]
 
-    ragged = [name.casefold() for name in names[-2:]] == _REVIEW_COLUMNS
+    ragged = [name.casefold() for name in names if name][-2:] == _REVIEW_COLUMNS
     table = _regular_table(text, len(names), ragged) or _any_table(text, names, ragged)
 
     def place(row: int) -> str:
@@ -125,6 +126,7 @@ def _regular_table(text: _Text, width: int, ragged: bool) -> pa.Table | None:
         )
     except pa.ArrowInvalid:
         return None
+    pa.default_memory_pool().release_unused()
     return None if has_quotes and any(map(_has_line_break, table.columns[:given])) else table
 
 
@@ -152,7 +154,9 @@ def _any_table(text: _Text, names: list[str], ragged: bool) -> pa.Table:
 
     rows = fitted()
     chunks: list[list[pa.Array]] = [[] for _ in names]
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-            column.append(pa.array(cells, pa.string()))
+    with progress("Reading") as advance:
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+                column.append(pa.array(cells, pa.string()))
+            advance()
     return pa.table([pa.chunked_array(column, pa.string()) for column in chunks], names)

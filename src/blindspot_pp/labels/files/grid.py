@@ -1,5 +1,6 @@
 """`Grid`: the cells of a table that has one row per item."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,9 +17,11 @@ from blindspot_pp.labels.files.responses import Responses, code_labels
 from blindspot_pp.labels.files.sheet import Sheet
 from blindspot_pp.labels.files.spellings import neat, whole_number
 from blindspot_pp.labels.layouts import MAX_COUNT
-from blindspot_pp.notices import listing
+from blindspot_pp.notices import counted, listing
 
 _ROW_NAMES = ("", "Unnamed: 0")  # as R and pandas save them, and as pandas reads them back
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,\s]\d{3})+")
+_DOUBTFUL_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")  # 1.000 is one or a thousand
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Grid:
         return self.sheet.place(int(self.rows[row]))
 
     def filled_rows(self) -> np.ndarray:
-        return self.codes.max(axis=0) >= 0
+        return self.codes.max(axis=0, initial=-1) >= 0
 
     def used_codes(self) -> list[int]:
         return np.flatnonzero(np.bincount(self.codes.ravel() + 1)[1:]).tolist()
@@ -49,6 +52,15 @@ class Grid:
     def without(self, names: list[str]) -> "Grid":
         kept = [index for index, name in enumerate(self.names) if name not in names]
         return replace(self, names=[self.names[index] for index in kept], codes=self.codes[kept])
+
+    def only(self, name: str) -> "Grid":
+        return replace(self, names=[name], codes=self.codes[[self.names.index(name)]])
+
+    def skipping(self, names: list[str]) -> "Grid":
+        """`without`, and the user is told."""
+        if names:
+            self.sheet.notes.append(f"skipped {counted(len(names), 'column')}: {listing(names)}")
+        return self.without(names)
 
     def only_rows(self, kept: np.ndarray) -> "Grid":
         if kept.all():
@@ -66,8 +78,11 @@ class Grid:
     def whole_numbers(self, least: int, empty: int, expected: str) -> np.ndarray:
         """The cells as numbers. `expected` ends the message about a cell that is none."""
         numbers = np.full(len(self.values) + 1, empty, dtype=np.int64)
-        for code, spelling in zip(self.used_codes(), self.used(), strict=True):
-            number = whole_number(spelling)
+        for code in self.used_codes():
+            spelling = cells.text(self.values[code]).strip()
+            if _THOUSANDS.fullmatch(spelling):
+                spelling = re.sub(r"\D", "", spelling)
+            number = None if _DOUBTFUL_POINT.fullmatch(spelling) else whole_number(spelling)
             if number is None or not least <= number <= MAX_COUNT:
                 column, row = np.argwhere(self.codes == code)[0]
                 raise ValueError(
@@ -78,13 +93,13 @@ class Grid:
         return numbers
 
     def counts(self) -> np.ndarray:
-        expected = f"counts are whole numbers from 0 to {MAX_COUNT:,}; if it holds ids, pass --item"
+        expected = f"counts are plain whole numbers up to {MAX_COUNT:,}; for ids, pass --item"
         return self.whole_numbers(0, 0, expected)[self.codes]
 
     def labels(self) -> Responses:
         """Each filled cell, as a label by its column's annotator."""
         columns, rows = np.nonzero(self.codes >= 0)
-        names = cells.code_ids(pa.chunked_array([self.names], pa.string()), "text", "annotator")
+        names = cells.code_ids(pa.chunked_array([self.names], pa.string()), "text")
         annotator = Coded(names.codes.astype(np.int32)[columns], names.values)
         return self.responses(rows, annotator, Coded(self.codes[columns, rows], self.values))
 
@@ -135,7 +150,7 @@ def read_grid(sheet: Sheet, options: Options) -> Grid:
     if not id_names:  # a row of empty cells is an item with no label, unless only such rows follow
         return grid.only_rows(np.logical_or.accumulate(filled[::-1])[::-1])
     column = cells.joined([sheet.read(position[name]) for name in id_names])
-    ids = cells.code_ids(column, sheet.kind, "item")
+    ids = cells.code_ids(column, sheet.kind)
     if (nameless := filled & (ids.codes < 0)).any():
         raise ValueError(f"{grid.place(nameless.argmax())} has no item id; fill it in")
     return replace(grid, ids=ids).only_rows(ids.codes >= 0)

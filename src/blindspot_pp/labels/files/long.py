@@ -7,7 +7,7 @@ from blindspot_pp.labels.columns import plain_name, usual_column
 from blindspot_pp.labels.files import cells
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses, choose_question, from_columns
-from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.labels.files.sheet import Sheet, roles_named
 from blindspot_pp.notices import listing
 
 _OWN_OUTPUT = ["item", "label", "confidence"]
@@ -67,11 +67,15 @@ def read_long(sheet: Sheet, options: Options) -> Responses:
 
 
 def read_get_another_label(sheet: Sheet, options: Options) -> Responses:
-    if len(sheet.names) != 3:
+    spare = (sheet.read(index) for index in range(3, len(sheet.names)))
+    if len(sheet.names) < 3 or any(map(cells.has_values, spare)):
         raise ValueError(
             f"{sheet.place(0)} should be annotator, item and label, separated by tabs, but its "
             f"number of cells is {len(sheet.names)}"
         )
+    first = [cell for index in range(3) for cell in sheet.read(index)[:1].to_pylist()]
+    if roles_named(first, options) == 3:
+        raise ValueError(f"{sheet.place(0)} is a header, so pass --format long")
     return from_columns(sheet, sheet.read(1), sheet.read(0), sheet.read(2))
 
 

@@ -1,5 +1,6 @@
 """Tables of counts, and the matrices of Snorkel and MACE."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from blindspot_pp.labels.files import cells
 from blindspot_pp.labels.files.grid import Grid, read_grid
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
-from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.labels.files.sheet import Sheet, is_aside
 from blindspot_pp.labels.files.spellings import folded, whole_number
 from blindspot_pp.notices import warn
 
@@ -20,10 +21,9 @@ _TOTALS = ("total", "totals", "grand total", "sum", "all", "n")
 
 def read_counts(sheet: Sheet, options: Options) -> Responses:
     grid = read_grid(sheet, options)
-    if grid.ids is None and all(
-        whole_number(v) is None for v in grid.without(grid.names[1:]).used()
-    ):
+    if grid.ids is None and _is_text(grid, grid.names[0]):
         grid = read_grid(sheet, replace(options, item=grid.names[0]))
+    grid = grid.skipping([name for name in grid.names if is_aside(name) and _is_text(grid, name)])
     grid = _without_totals(grid.blanked(several(options.missing)))
     counts = grid.counts()
     columns, rows = np.nonzero(counts)
@@ -35,7 +35,16 @@ def read_counts(sheet: Sheet, options: Options) -> Responses:
 
 
 def read_mace(sheet: Sheet, options: Options) -> Responses:
-    return read_grid(sheet, options).blanked(several(options.missing)).labels()
+    grid = read_grid(sheet, options).blanked(several(options.missing))
+    uses = np.bincount(grid.codes[grid.codes >= 0], minlength=len(grid.values))
+    first = {code for code in grid.codes[:, :1].ravel().tolist() if code >= 0}
+    only_there = bool(first) and first == set(np.flatnonzero(uses == 1).tolist())
+    if only_there and len(grid.rows) > 3 and options.classes is None:
+        raise ValueError(
+            f"{grid.place(0)} looks like a title or a header, and MACE's files have none; "
+            "remove it, pass --format wide, or list the --classes"
+        )
+    return grid.labels()
 
 
 def read_snorkel(sheet: Sheet, options: Options) -> Responses:
@@ -44,6 +53,11 @@ def read_snorkel(sheet: Sheet, options: Options) -> Responses:
     expected = "Snorkel's classes run from 0, and -1 abstains; for other labels pass --format wide"
     grid.whole_numbers(0, -1, expected)
     return grid.labels()
+
+
+def _is_text(grid: Grid, name: str) -> bool:
+    values = grid.only(name).used()
+    return bool(values) and all(re.search(r"[^\d\s.,+-]", value) for value in values)
 
 
 def _without_totals(grid: Grid) -> Grid:

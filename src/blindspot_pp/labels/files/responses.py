@@ -14,6 +14,7 @@ from blindspot_pp.labels.files.cells import code_cells, code_ids, column_of, tid
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.sheet import Sheet
 from blindspot_pp.notices import listing
+from blindspot_pp.progress import progress
 
 GOLD = "gold"  # the reason given for a row that holds an item's known class, not a vote
 
@@ -73,9 +74,9 @@ def from_columns(
     with ThreadPoolExecutor(1) as pool:
         labels = pool.submit(code_labels, label, sheet)
         annotators = pool.submit(
-            lambda: None if annotator is None else code_ids(annotator, sheet.kind, "annotator")
+            lambda: None if annotator is None else code_ids(annotator, sheet.kind)
         )
-        items = code_ids(item, sheet.kind, "item")
+        items = code_ids(item, sheet.kind)
     reasons = None
     if left_out:
         codes = np.select(list(left_out.values()), range(len(left_out)), -1)
@@ -116,12 +117,14 @@ def from_records(
 def each_record(sheet: Sheet, read: Callable[[int, Any], Iterable[Any]], records: Any) -> list[Any]:
     """All that `read` finds in the records. A record of the wrong shape is named by its place."""
     found: list[Any] = []
-    for row, record in enumerate(records):
-        try:
-            found.extend(read(row, record))
-        except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-            problem = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"{sheet.place(row)} does not fit the format: {problem}") from None
+    with progress("Reading", len(records)) as advance:
+        for row, record in enumerate(records):
+            try:
+                found.extend(read(row, record))
+            except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+                problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+                raise ValueError(f"{sheet.place(row)} does not fit the format: {problem}") from None
+            advance()
     return found
 
 

@@ -1,5 +1,6 @@
 """`Sheet`: the named columns of one file, whatever it was saved as."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -10,6 +11,8 @@ from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, require_column
 from blindspot_pp.labels.files.options import Options, several
 
 HEAD_ROWS = 40  # the header is among this many rows
+_ASIDE = re.compile(r"(^|[\W_])(comment|feedback|note|remark|time|timing|duration)s?($|[\W_\d])")
+_TRUTH_NAMES = ("truth", "gold", "groundtruth", "truelabel", "goldlabel", "trueclass", "golden")
 
 
 class Shape(NamedTuple):
@@ -82,6 +85,15 @@ def roles_named(row: Sequence[str], options: Options) -> int:
         not names.isdisjoint([*first, *second, *map(plain_name, several(getattr(options, role)))])
         for role, (first, second) in USUAL_NAMES.items()
     )
+
+
+def is_aside(name: str) -> bool:
+    """Whether a column is named like a comment box or a timing."""
+    return _ASIDE.search(name.casefold()) is not None
+
+
+def is_truth(name: str) -> bool:
+    return plain_name(name) in _TRUTH_NAMES
 
 
 def _bare(name: str) -> str:

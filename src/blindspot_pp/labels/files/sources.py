@@ -23,6 +23,7 @@ Source = str | os.PathLike[str] | IO[Any]
 
 # Guesses among the single-byte code pages go wrong on a few short labels, so only one is offered.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SAMPLE_BYTES = 2**24
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
@@ -91,7 +92,8 @@ def _content(source: Source) -> bytes | Path:
         with path.open("rb") as stream:
             if path.is_file() and stream.peek().startswith(_PARQUET):
                 return path
-            data = _within_limit(stream)
+            is_small = path.is_file() and path.stat().st_size <= MAX_BYTES
+            data = stream.read() if is_small else _within_limit(stream)
     data = data.encode() if isinstance(data, str) else data
     return _within_limit(gzip.open(io.BytesIO(data))) if data.startswith(b"\x1f\x8b") else data
 
@@ -107,14 +109,12 @@ def _within_limit(stream: Any) -> bytes:
 def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     import chardet
 
-    name = (
-        encoding
-        or (chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"])
-    )
-    if name is None:
+    guess = chardet.detect(data, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
+    if (name := encoding or guess["encoding"]) is None:
         raise ValueError("it is not text, Parquet, a workbook or a NumPy array, or it is damaged")
-    if name == "ascii" and encoding is None:
+    if name == "ascii" and data.isascii():
         return data, []
+    name = "utf-8" if name == "ascii" else name  # the sample ended before the first accent
     try:
         data = data.decode(name).removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:

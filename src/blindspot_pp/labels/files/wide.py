@@ -10,11 +10,10 @@ from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, usual_column
 from blindspot_pp.labels.files.grid import Grid, id_columns, read_grid
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
-from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.labels.files.sheet import Sheet, is_aside, is_truth
 from blindspot_pp.labels.files.spellings import NOT_AVAILABLE, folded, neat, whole_number
 from blindspot_pp.notices import listing
 
-TRUTH_NAMES = ("truth", "gold", "groundtruth", "truelabel", "goldlabel", "trueclass", "golden")
 _WEIGHT_NAMES = ("n", "count", "freq", "frequency", "weight")
 _NUMBERED_ANNOTATOR = re.compile(f"({'|'.join(USUAL_NAMES['annotator'][0])})(\\d+|[a-z])")
 _MOST_VALUES = 20_000  # beyond this, a table's cells are no labels
@@ -30,10 +29,11 @@ def layout_by_item(sheet: Sheet, options: Options) -> str | None:
     names = [name for name in sheet.names if name and name not in ids]
     numbered = [name for name in names if _NUMBERED_ANNOTATOR.fullmatch(plain_name(name))]
     if len(numbered) >= 2:
-        return "grouped" if plain_name(names[-1]) in _WEIGHT_NAMES else "wide"
+        return "grouped" if sheet.find(*_WEIGHT_NAMES) else "wide"
     if len(names) < 2 or any(usual_column([name], "annotator") for name in names):
         return None
     grid = read_grid(sheet, options)
+    grid = grid.without(_not_annotators(grid))
     numbers = [whole_number(value) for value in grid.used()]
     if numbers and all(number is not None and number >= 0 for number in numbers):
         raise ValueError(
@@ -41,15 +41,15 @@ def layout_by_item(sheet: Sheet, options: Options) -> str | None:
             "wide if each column is an annotator, --format counts if each is a class, or name the "
             "columns of a long table with --item, --annotator and --label"
         )
-    return "wide" if ids and not _strangers(grid) else None
+    return "wide" if ids and len(grid.names) > 1 and not _strangers(grid) else None
 
 
 def read_wide(sheet: Sheet, options: Options) -> Responses:
     if options.weights is not None:
         return read_grouped(sheet, options)
-    if options.annotator is None and plain_name(sheet.names[-1]) in _WEIGHT_NAMES:
+    if options.annotator is None and (name := sheet.find(*_WEIGHT_NAMES)):
         raise ValueError(
-            f"the column {sheet.names[-1]!r} may count the items like each row; pass --format "
+            f"the column {name!r} may count the items like each row; pass --format "
             "grouped if it does, or list the annotators' columns with --annotator"
         )
     return _settle_missing(_annotators_only(read_grid(sheet, options), options), options).labels()
@@ -60,7 +60,7 @@ def read_grouped(sheet: Sheet, options: Options) -> Responses:
     chosen = several(options.annotator)
     grid = read_grid(sheet, replace(options, annotator=[*chosen, name] if chosen else None))
     grid = grid.only_rows(grid.filled_rows())
-    weights = grid.without([other for other in grid.names if other != name]).counts()[0]
+    weights = grid.only(name).counts()[0]
     if (uncounted := grid.codes[grid.names.index(name)] < 0).any():
         raise ValueError(f"{grid.place(int(uncounted.argmax()))} has no count in {name!r}")
     if not weights.any():
@@ -73,9 +73,7 @@ def _annotators_only(grid: Grid, options: Options) -> Grid:
     """Make sure that each column holds an annotator's labels, and not ids, notes or the truth."""
     if options.annotator is not None:
         return grid
-    if truths := [name for name in grid.names if plain_name(name) in TRUTH_NAMES]:
-        grid.sheet.notes.append(f"skipped the column {listing(truths)}, which is no annotator")
-        grid = grid.without(truths)
+    grid = grid.skipping(_not_annotators(grid))
     strangers = _strangers(grid)
     if grid.ids is None and strangers[:1] == grid.names[:1]:
         with_ids = read_grid(grid.sheet, replace(options, item=grid.names[0]))
@@ -99,6 +97,14 @@ def _annotators_only(grid: Grid, options: Options) -> Grid:
                 "--format mace for a file with no header, or list the columns with --annotator"
             )
     return grid
+
+
+def _not_annotators(grid: Grid) -> list[str]:
+    """The truth, and remarks. An annotator may be called `feedback`, but then it gives labels."""
+    asides = [name for name in grid.names if is_aside(name)]
+    labels = set(grid.without(asides).used()) if asides else set()
+    remarks = [name for name in asides if labels and labels.isdisjoint(grid.only(name).used())]
+    return [name for name in grid.names if is_truth(name) or name in remarks]
 
 
 def _strangers(grid: Grid) -> list[str]:

@@ -4,6 +4,8 @@ import gzip
 import os
 import sys
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +15,7 @@ import pyarrow.compute as pc
 
 from blindspot_pp.labels.files import cells
 from blindspot_pp.notices import listing
+from blindspot_pp.progress import progress
 from blindspot_pp.storage import atomic_write
 
 # A plain number or a lone sign starts like a formula, but is none.
@@ -92,12 +95,16 @@ def _write_delimited(table: pd.DataFrame, stream: IO[bytes], delimiter: str = ",
     arrow = _arrow(table)
     header = _text_cells(pa.array(arrow.column_names, pa.string()))
     stream.write(f"{delimiter.join(header.to_pylist())}\n".encode())
-    for batch in arrow.to_batches(_BATCH_ROWS):
-        *first, last = (_text_cells(column) for column in batch.columns)
-        lines = pc.binary_join_element_wise(
-            *first, pc.binary_join_element_wise(last, "\n", ""), delimiter
-        )
-        stream.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0])
+
+    def lines_of(batch: pa.RecordBatch) -> pa.Buffer:
+        *first, last = map(_text_cells, batch.columns)
+        ended = pc.binary_join_element_wise(last, "\n", "")
+        lines = pc.binary_join_element_wise(*first, ended, delimiter)
+        return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py() or 0]
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for lines in pool.map(lines_of, arrow.to_batches(_BATCH_ROWS)):
+            stream.write(lines)
 
 
 def _text_cells(column: pa.Array) -> pa.Array:
@@ -149,22 +156,30 @@ def _write_workbook(table: pd.DataFrame, stream: IO[bytes]) -> None:
         )
     arrow = _arrow(table)
     rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
-    with xlsxwriter.Workbook(stream, {"constant_memory": True}) as book:
+    with (
+        progress("Writing", len(table) + 1) as advance,
+        xlsxwriter.Workbook(stream, {"constant_memory": True}) as book,
+    ):
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for row, values in enumerate([arrow.column_names, *rows]):
+        for row, values in enumerate(chain([arrow.column_names], rows)):
             for column, value in enumerate(values):
-                if isinstance(value, bool):
-                    sheet.write_boolean(row, column, value)
-                elif isinstance(value, int | float) and abs(value) < _EXACT_IN_A_SHEET:
-                    sheet.write_number(row, column, value)
-                elif len(cell := cells.text(value)) > _CELL_CHARACTERS:
-                    raise ValueError(
-                        f"a cell holds {_CELL_CHARACTERS:,} characters, but {listing([cell])} is "
-                        "longer; write .csv or .parquet instead"
-                    )
-                elif cell:
-                    sheet.write_string(row, column, cell)
+                _write_cell(sheet, row, column, value)
+            advance()
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
+    if isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    elif isinstance(value, int | float) and abs(value) < _EXACT_IN_A_SHEET:
+        sheet.write_number(row, column, value)
+    elif len(cell := cells.text(value)) > _CELL_CHARACTERS:
+        raise ValueError(
+            f"a cell holds {_CELL_CHARACTERS:,} characters, but {listing([cell])} is longer; "
+            "write .csv or .parquet instead"
+        )
+    elif cell:
+        sheet.write_string(row, column, cell)
 
 
 _WRITERS: dict[str, Writer] = {

@@ -13,8 +13,10 @@ from blindspot_pp.labels.files.responses import (
     from_records,
 )
 from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.labels.files.spellings import folded
 
 _USERS = ".responses.users"
+_VOTES, _NO_VOTES = ("submitted", ""), ("draft", "discarded")
 
 
 def proves(sheet: Sheet) -> bool:
@@ -37,7 +39,9 @@ def read(sheet: Sheet, options: Options) -> Responses:
         if not responses:
             yield Response(row, item, None, None)
         for value, user, status in responses:
-            why = None if status in (None, "submitted") else cells.text(status)
+            why = None if folded(status) in _VOTES else folded(status)
+            if why not in (None, *_NO_VOTES):
+                raise ValueError(f"a status is {status!r}, not submitted, draft or discarded")
             is_single = isinstance(value, list) and len(value) == 1
             key = cells.one_id([record.get("id"), user])  # a user responds once to a record
             yield Response(row, item, user, value[0] if is_single else value, why, key)

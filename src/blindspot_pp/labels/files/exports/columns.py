@@ -1,6 +1,5 @@
 """What the platforms that export one column per question have in common."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,12 +8,8 @@ import pyarrow as pa
 from blindspot_pp.labels.files import cells
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.responses import choose_question
-from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.labels.files.sheet import Sheet, is_aside
 from blindspot_pp.notices import listing
-
-_ASIDE = re.compile(
-    r"(?i)(^|[\W_])(comment|feedback|note|remark|time|timing|duration)s?($|[\W_\d])"
-)
 
 
 def prefixed(sheet: Sheet, prefix: str) -> dict[str, str]:
@@ -35,9 +30,7 @@ def choose_answered(
         asked = asked.removesuffix(suffix)
         return choose_question(list(questions), replace(options, question=asked), prefix)
     answered = [name for name, columns in questions.items() if any(map(cells.has_values, columns))]
-    chosen = choose_question(
-        [name for name in answered if not _ASIDE.search(name)] or answered, options
-    )
+    chosen = choose_question([name for name in answered if not is_aside(name)] or answered, options)
     if others := [name for name in answered if name != chosen]:
         sheet.notes.append(f"read the question {chosen!r}, not {listing(others)}")
     return chosen
