@@ -47,6 +47,8 @@ class Fit:
     log_likelihood: float
     posterior: Any = None
     """Draws, from a method that samples."""
+    echoes: tuple[np.ndarray, np.ndarray] | None = None
+    """Annotators compared in pairs and how far each pair errs together, if the method looked."""
 
 
 @runtime_checkable

@@ -56,11 +56,17 @@ class Sweeps(Protocol):
 class Tiled:
     """Patterns, copied to the device once and ready to be swept."""
 
-    def __init__(self, patterns: Patterns, n_cells: int) -> None:
+    def __init__(self, patterns: Patterns, n_cells: int, n_threads: int | None = None) -> None:
         self._patterns = patterns
         blocks = list(pack(patterns, n_cells))
-        n_lanes = min(_n_cores(), len(blocks)) if jax.default_backend() == "cpu" else 1
+        n_threads = n_threads or (_n_cores() if jax.default_backend() == "cpu" else 1)
+        n_lanes = min(n_threads, len(blocks))
         self._lanes = [blocks[lane::n_lanes] for lane in range(n_lanes)]
+
+    @property
+    def nbytes(self) -> int:
+        arrays = jax.tree.leaves((self._patterns, self._lanes))
+        return sum(getattr(array, "nbytes", 0) for array in arrays)
 
     def totals(self, parameters: Parameters) -> Totals:
         """One pass that keeps only the sums."""

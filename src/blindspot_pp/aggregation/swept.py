@@ -23,6 +23,7 @@ class Estimate(NamedTuple):
     n_iter: int
     model: Any = None  # anything with a (cell, truth) log `table` and a `log_prior`
     log_likelihood: float | None = None  # if the last sweep does not give it
+    echoes: tuple[np.ndarray, np.ndarray] | None = None
 
 
 class SweptMethod(ABC):
@@ -66,6 +67,7 @@ class SweptMethod(ABC):
             converged=estimate.converged,
             n_iter=estimate.n_iter,
             log_likelihood=float(totals.score) if stated is None else stated,
+            echoes=estimate.echoes,
         )
 
 

@@ -60,12 +60,7 @@ def long_rows(
         if annotator is None:
             return None, labels
         annotators = encode(annotator)
-        unsigned = np.flatnonzero((annotators.codes < 0) & (labels.codes >= 0))
-        if len(unsigned):
-            raise ValueError(
-                f"{len(unsigned)} of the labels have no annotator id (at positions "
-                f"{listing(unsigned)}); fill them in, or pool all labels with pooled=True"
-            )
+        refuse_unsigned(annotators.codes, labels.codes)
         return annotators, labels
 
     if len(item) < _ROWS_WORTH_THREADS:
@@ -73,6 +68,15 @@ def long_rows(
     with ThreadPoolExecutor(1) as pool:
         rest = pool.submit(code_the_rest)
         return Rows(encode_ids(item, "item"), *rest.result())
+
+
+def refuse_unsigned(annotator: np.ndarray, label: np.ndarray) -> None:
+    """Refuse rows whose codes hold a label but no annotator."""
+    if annotator.min(initial=0) < 0 and len(rows := np.flatnonzero((annotator < 0) & (label >= 0))):
+        raise ValueError(
+            f"{len(rows)} of the labels have no annotator id (at positions {listing(rows)}); "
+            "fill them in, or pool all labels with pooled=True"
+        )
 
 
 def choice_rows(

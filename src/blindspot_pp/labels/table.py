@@ -13,6 +13,7 @@ from blindspot_pp.labels.layouts import Rows
 from blindspot_pp.notices import counted
 
 POOLED = "pooled"  # the id of the one source of pooled labels
+NO_LABELS = "there are no labels: the input is empty, or every label is missing"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +98,7 @@ class Labels:
         return cls.from_rows(layouts.count_rows(table, item))
 
     @classmethod
-    def from_rows(cls, rows: Rows) -> "Labels":
+    def from_rows(cls, rows: Rows, *, allow_empty: bool = False) -> "Labels":
         """Sort coded rows into entries. Every other constructor ends here."""
         annotators = pd.Index([POOLED]) if rows.annotator is None else rows.annotator.values
         n_classes = len(rows.label.values)
@@ -119,8 +120,8 @@ class Labels:
             del first_cell
         given = rows.label.codes >= 0
         n_missing = len(key) - int(np.count_nonzero(given))
-        if n_missing == len(key):
-            raise ValueError("there are no labels: the input is empty, or every label is missing")
+        if n_missing == len(key) and not allow_empty:
+            raise ValueError(NO_LABELS)
         if n_missing:
             key = key[given]
         key, count = _distinct(key, rows.count)

@@ -33,6 +33,8 @@ class Auto(Iterated):
     tol: float = 1e-6
     anchor: float = 0.35
     """How far the annotators' matrices are learned from the vote instead of the posterior."""
+    prior_stress: float = 0.6
+    """How much more the class shares count in an item's posterior."""
     overlap: float = 0.8
     """How much of each further label's evidence was already in the others."""
     exponent: float = 0.8
@@ -40,7 +42,7 @@ class Auto(Iterated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("anchor", "overlap", "exponent"):
+        for name in ("anchor", "prior_stress", "overlap", "exponent"):
             if not 0 <= getattr(self, name) < 1:
                 raise ValueError(
                     f"{name} must be at least 0 and below 1; got {getattr(self, name)!r}"
@@ -57,11 +59,11 @@ class Auto(Iterated):
         n_classes = len(setting.classes)
         table = fitted.table / np.repeat(fitted.voice, n_classes)[:, None]
         model = Weighted.plain(table, fitted.log_prior)
-        # The first label of an item overlaps with nothing, so sparse data keeps all its evidence.
-        trust = 1 - anchor * (1 - 1 / runs.labels_per_item)
+        # Overlapping labels overstate their case against the prior, but a lone label cannot.
+        stress = 1 + self.prior_stress * misfit * (1 - 1 / runs.labels_per_item)
         parameters = tempered(
-            table * np.float32(trust),
-            fitted.log_prior,
+            table,
+            fitted.log_prior * stress,
             np.repeat(echoes.weight, n_classes).astype(np.float32),
             runs.labels_per_cell,
             overlap=self.overlap * misfit,
@@ -69,7 +71,8 @@ class Auto(Iterated):
             repeat_correlation=echoes.repeat_correlation,
         )
         log_likelihood = float(sweeps.totals(model).score)
-        return Estimate(parameters, runs.converged, runs.n_iter, model, log_likelihood)
+        pairs = echoes.compared, echoes.together
+        return Estimate(parameters, runs.converged, runs.n_iter, model, log_likelihood, pairs)
 
 
 def find_echoes(sweeps: Sweeps, setting: Setting) -> Echoes:

@@ -18,6 +18,7 @@ from blindspot_pp.aggregation.votes import Votes
 
 ACCURACY_PSEUDO_LABELS = 3.0  # of the crowd's accuracy, in each annotator's
 ROW_PSEUDO_LABELS = 5.0  # of the annotator's accuracy and the crowd's mistakes, in each row
+_SELECTIVE = 0.25  # a source this selective may be a rule, and one twice as selective surely is
 
 
 class Weighted(NamedTuple):
@@ -67,7 +68,9 @@ def most_probable(
     # Weights only shift the balance between annotators here. Were they to soften the posterior
     # too, good annotators would seem to share their errors, and lose more weight.
     influence = skill**2 * np.einsum("akl->a", counts) + 1e-20
-    voice = (echoes.weight / np.average(echoes.weight, weights=influence)).astype(np.float32)
+    balance = echoes.weight / np.average(echoes.weight, weights=influence)
+    # The vote blurs the totals, and a sharper posterior makes up for that.
+    voice = (balance / (1 - anchor)).astype(np.float32)
     table *= np.repeat(voice, n_classes)[:, None]
     repeats = np.float32(echoes.repeat_correlation)
     return Weighted(table, log_prior, voice, skill, repeats, np.False_)
@@ -96,11 +99,14 @@ def _with_silences(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
     given = np.einsum("akl->al", counts)
     n_used = np.einsum("al->a", (given > 0).astype(np.int32))
     sources = np.flatnonzero(n_used == 1)
-    used, per_class = given[sources] > 0, counts[sources].sum(axis=2)
-    chance = (used * normalised(np.einsum("al->l", given))).sum(axis=1) ** per_class.sum(axis=1)
-    by_design = 1 - np.minimum(1, np.count_nonzero(n_used) * chance)
-    reach = per_class.max(axis=1) / prior[per_class.argmax(axis=1)].clip(1e-6)
-    silences = by_design[:, None] * np.maximum(np.outer(reach, prior) - per_class, 0)
+    label, per_class = given[sources].argmax(axis=1), counts[sources].sum(axis=2)
+    n_labels, n_right = per_class.sum(axis=1), counts[sources, label, label]
+    by_chance = np.count_nonzero(n_used) * normalised(np.einsum("al->l", given))[label] ** n_labels
+    # One that answers alike on whatever it is shown finds its class no more often than the prior.
+    selectivity = (n_right / n_labels - prior[label]) / (1 - prior[label]).clip(1e-6)
+    is_rule = (1 - by_chance).clip(0) * (selectivity / _SELECTIVE - 1).clip(0, 1)
+    reach = n_right / prior[label].clip(1e-6)
+    silences = is_rule[:, None] * (np.outer(reach, prior) - per_class).clip(0)
     completed = counts.copy()
-    completed[sources] += silences[..., None] * normalised(1.0 - used)[:, None, :]
+    completed[sources] += silences[..., None] * normalised(1.0 * (given[sources] == 0))[:, None, :]
     return completed

@@ -1,0 +1,81 @@
+"""What the benchmarks share: data, timing and printing."""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+CROWD_KIT_NAMES = {"item": "task", "annotator": "worker"}
+
+
+def add_data_option(parser: argparse.ArgumentParser) -> None:
+    folder = os.environ.get("BLINDSPOT_DATA")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=folder,
+        required=folder is None,
+        help="the folder of public label sets (default: $BLINDSPOT_DATA)",
+    )
+
+
+def crowd_sets(data: Path) -> dict[str, tuple[pd.DataFrame, pd.Series]]:
+    """Each set's labels, in crowd-kit's column names, and the truth of its labelled items."""
+    found = {}
+    for path in sorted(data.rglob("label.csv")):
+        labels = pd.read_csv(path).rename(columns=CROWD_KIT_NAMES)
+        truth = pd.read_csv(path.with_name("truth.csv"), index_col="item")["truth"]
+        found[path.parent.name] = labels, truth[truth.index.isin(labels["task"])]
+    if not found:
+        raise SystemExit(f"no label.csv under {data}; docs/benchmarks.md says how to get the data")
+    return found
+
+
+def simulated_labels(
+    n_labels: int,
+    n_classes: int = 5,
+    n_annotators: int = 1_000,
+    *,
+    heavy_tailed: bool = False,
+    text_ids: bool = False,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Labels in random order, five to an item on average, from annotators 40% to 90% accurate."""
+    rng = np.random.default_rng(seed)
+    n_items = n_labels // 5
+    if heavy_tailed:
+        popularity = rng.pareto(1.2, n_items) + 1
+        item = rng.choice(n_items, n_labels, p=popularity / popularity.sum())
+    else:
+        item = rng.permutation(n_labels) % n_items
+    annotator = rng.integers(0, n_annotators, n_labels)
+    label = rng.integers(0, n_classes, n_items)[item]
+    knows = rng.uniform(0.4, 0.9, n_annotators).astype(np.float32)
+    guesses = rng.random(n_labels, dtype=np.float32) > knows[annotator]
+    label[guesses] = rng.integers(0, n_classes, np.count_nonzero(guesses))
+    table = pd.DataFrame({"task": item, "worker": annotator, "label": label}, copy=False)
+    if text_ids:
+        for column in ("task", "worker"):
+            table[column] = f"{column}-" + table[column].astype(str)
+    return table
+
+
+def seconds(call, repeats: int = 1) -> float:
+    """The shortest wall time of `repeats` calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def print_table(header, rows) -> None:
+    """A Markdown table, each row printed as it comes."""
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print(flush=True)
