@@ -17,7 +17,7 @@ GAMBLE = Domain(
 
 @pytest.fixture(scope="module")
 def explored():
-    return learn_q(GAMBLE, 400, EpsilonGreedy(1.0), step_size=0.1, runs=200)
+    return learn_q(GAMBLE, 400, EpsilonGreedy(1.0), step_size=0.1, runs=250)
 
 
 def test_q_values_approach_the_exact_ones(explored):
@@ -33,9 +33,9 @@ def test_returns_average_to_the_value_of_random_play(explored):
 
 def test_a_run_depends_on_the_seed_but_not_on_the_other_runs(explored):
     more = learn_q(GAMBLE, 400, EpsilonGreedy(1.0), step_size=0.1, runs=399)
-    other = learn_q(GAMBLE, 400, EpsilonGreedy(1.0), step_size=0.1, runs=200, seed=1)
+    other = learn_q(GAMBLE, 400, EpsilonGreedy(1.0), step_size=0.1, runs=250, seed=1)
     assert len(np.unique(more.returns, axis=0)) == 399
-    np.testing.assert_array_equal(more.returns[:200], explored.returns)
+    np.testing.assert_array_equal(more.returns[:250], explored.returns)
     assert (other.returns != explored.returns).any()
 
 

@@ -15,6 +15,7 @@ from jax import Array, lax
 from blindspot_pp.domains.mdp import END, Domain
 from blindspot_pp.progress import progress
 
+MOST_EPISODES = 10_000_000
 _MOST_CELLS = 500_000_000  # of the results, which are held in memory
 _MOST_RUNS_PER_BATCH = 250  # their tables stay in the processor's cache
 
@@ -22,22 +23,24 @@ _MOST_RUNS_PER_BATCH = 250  # their tables stay in the processor's cache
 class Memory(NamedTuple):
     """What a behaviour remembers, besides the Q values."""
 
-    tables: dict[str, Array]
+    tables: dict[str, Any]
     """Arrays whose first axis is the observation. A step sees only the current row of each."""
     counters: dict[str, Array]
     """Small arrays that belong to the whole run."""
 
-    def with_tables(self, **tables: Array) -> "Memory":
+    def with_tables(self, **tables: Any) -> "Memory":
         return Memory(self.tables | tables, self.counters)
 
     def with_counters(self, **counters: Array) -> "Memory":
         return Memory(self.tables, self.counters | counters)
 
     def row(self, observation: Array) -> "Memory":
-        return Memory({k: table[observation] for k, table in self.tables.items()}, self.counters)
+        return Memory(jax.tree.map(lambda table: table[observation], self.tables), self.counters)
 
     def with_row(self, observation: Array, row: "Memory") -> "Memory":
-        tables = {k: table.at[observation].set(row.tables[k]) for k, table in self.tables.items()}
+        tables = jax.tree.map(
+            lambda old, new: old.at[observation].set(new), self.tables, row.tables
+        )
         return Memory(tables, row.counters)
 
 
@@ -65,6 +68,10 @@ class Behaviour:
 
     def choose(self, row: Memory, now: Moment, draws: Array) -> tuple[Memory, Array]:
         raise NotImplementedError
+
+    def observe(self, row: Memory, action: Array, reward: Array, following: Array) -> Memory:
+        """`following` is the next observation, or `END`."""
+        return row
 
     def end_episode(self, memory: Memory, q: Array, earned: Array) -> Memory:
         return memory
@@ -108,9 +115,9 @@ def learn_q(
     """
     behaviour = behaviour or EpsilonGreedy()
     discount = domain.discount if discount is None else discount
-    require_whole("episodes", episodes, 1)
+    require_whole("episodes", episodes, 1, MOST_EPISODES)
     require_whole("runs", runs, 1)
-    require_whole("seed", seed, 0)
+    require_whole("seed", seed, 0, 2**64 - 1)
     require_within("step_size", step_size, 0, 1)
     require_within("discount", discount, 0, 1)
     most_runs = _MOST_CELLS // (episodes + domain.n_observations * domain.n_actions)
@@ -121,10 +128,10 @@ def learn_q(
         )
 
     world = _World.of(domain, step_size, discount)
-    n_batches = -(-runs // _MOST_RUNS_PER_BATCH)
-    size = -(-runs // n_batches)
-    seeds = np.random.SeedSequence(seed).generate_state(2 * n_batches * size)
-    batches = seeds.reshape(n_batches, size, 2)
+    size = min(runs, _MOST_RUNS_PER_BATCH)
+    n_batches = -(-runs // size)  # the last is padded, so that all share one compilation
+    seeds = np.random.SeedSequence(seed).generate_state(3 * n_batches * size)
+    batches = seeds.reshape(n_batches, size, 3)
     train = _train.lower(world, behaviour, batches[0], domain.n_observations, episodes).compile()
     parts = []
     pool = ThreadPoolExecutor(os.cpu_count())
@@ -169,11 +176,11 @@ def pick(chances: Array, draw: Array) -> Array:
     return jnp.argmax(reach > draw * reach.max()).astype(jnp.int32)
 
 
-def require_whole(name: str, value: object, least: int) -> None:
+def require_whole(name: str, value: object, least: int, most: int = 10**9) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} is {value!r}; give a whole number")
-    if int(value) < least:
-        raise ValueError(f"{name} is {value}; give {least} or more")
+    if not least <= int(value) <= most:
+        raise ValueError(f"{name} is {value}; give a whole number from {least} to {most:,}")
 
 
 def require_within(name: str, value: object, low: float, high: float) -> None:
@@ -216,7 +223,8 @@ class _World(NamedTuple):
 
 
 class _Run(NamedTuple):
-    key: Array
+    key: Array  # the two words of a Threefry key; adding the step gives that step's key
+    spare_draw: Array  # for the next episode's start
     q: Array
     memory: Memory
     returns: Array
@@ -234,10 +242,12 @@ def _train(
     shape = (n_observations, world.legal.shape[1])
 
     def start(seed: Array) -> _Run:
-        key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+        draw = (seed[2] >> 8).astype(jnp.float32) / 2**24
         q, returns = jnp.zeros(shape, jnp.float32), jnp.zeros(episodes, jnp.float32)
         zero, earned = jnp.int32(0), jnp.float32(0)
-        run = _Run(key, q, behaviour.start(*shape), returns, zero, zero, zero, zero, earned)
+        run = _Run(
+            seed[:2], draw, q, behaviour.start(*shape), returns, zero, zero, zero, zero, earned
+        )
         return _begin_episode(world, run)
 
     def end_episode(run: _Run) -> _Run:
@@ -253,7 +263,7 @@ def _train(
     def play_then_close(runs: _Run) -> _Run:
         # Closing an episode may touch whole tables, so runs wait for each other; but only until
         # most have ended, so that one long episode does not hold up the batch.
-        few = (runs.episode < episodes).sum() // 3
+        few = (runs.episode < episodes).sum() // 5
         step = jax.vmap(partial(_step, world, behaviour))
         runs = lax.while_loop(lambda runs: (runs.state != END).sum() > few, step, runs)
         return jax.vmap(end_episode)(runs)
@@ -264,30 +274,32 @@ def _train(
 
 
 def _begin_episode(world: _World, run: _Run) -> _Run:
-    draw = jax.random.uniform(jax.random.fold_in(run.key, ~run.episode), dtype=jnp.float32)
-    state = world.starts[pick(world.start_chances, draw)]
+    state = world.starts[pick(world.start_chances, run.spare_draw)]
     return run._replace(state=state, last_step=run.step + world.max_steps, earned=jnp.float32(0))
 
 
 def _step(world: _World, behaviour: Behaviour, run: _Run) -> _Run:
     """One action and one update. A run that is between episodes stays as it is."""
     playing, state = run.state != END, run.state
-    key = jax.random.fold_in(run.key, run.step)
-    draws = jax.random.uniform(key, (1 + behaviour.n_draws,), jnp.float32)
+    key = jax.random.wrap_key_data(run.key + run.step.astype(jnp.uint32), impl="threefry2x32")
+    draws = jax.random.uniform(key, (2 + behaviour.n_draws,), jnp.float32)
     seen = world.observation[state]
     now = Moment(run.q[seen], world.legal[state], state, run.step, run.episode, run.earned)
     row = run.memory.row(seen)
-    new_row, action = behaviour.choose(row, now, draws[1:])
+    new_row, action = behaviour.choose(row, now, draws[2:])
 
     reward = world.reward[state, action]
     after = world.successor[state, action, pick(world.probability[state, action], draws[0])]
-    ahead = run.q[world.observation[after]], world.legal[after], after == END
+    following = jnp.where(after == END, END, world.observation[after])
+    new_row = behaviour.observe(new_row, action, reward, following)
+    ahead = run.q[following], world.legal[after], after == END
     value = updated_value(now.q[action], reward, *ahead, world.step_size, world.discount)
     step = run.step + playing
     return run._replace(
         q=run.q.at[seen, action].set(jnp.where(playing, value, now.q[action])),
         memory=run.memory.with_row(seen, _choose(playing, new_row, row)),
         state=jnp.where(playing & (step < run.last_step), after, END),
+        spare_draw=jnp.where(playing, draws[1], run.spare_draw),
         step=step,
         earned=run.earned + jnp.where(playing, reward, 0),
     )

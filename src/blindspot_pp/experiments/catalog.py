@@ -9,12 +9,13 @@ from typing import NamedTuple
 import xarray as xr
 from matplotlib.figure import Figure
 
-from blindspot_pp.experiments import blind_spots
+from blindspot_pp.experiments import blind_spots, teaching
 from blindspot_pp.experiments.runner import Settings
 from blindspot_pp.notices import listing
 from blindspot_pp.report.curves import plot_curves, plot_table
 from blindspot_pp.report.maps import plot_mismatches, plot_visits
 from blindspot_pp.report.summary import summarise
+from blindspot_pp.report.teaching import plot_errors, plot_learning
 from blindspot_pp.storage import atomic_write
 
 
@@ -39,6 +40,11 @@ EXPERIMENTS = {
     "figure13": Experiment(blind_spots.figure13, plot_curves),
     "figure14": Experiment(blind_spots.figure14, plot_curves),
     "figure15": Experiment(blind_spots.figure15, plot_curves),
+    "cup-sorting": Experiment(teaching.cup_sorting, plot_learning),
+    "cup-pushing": Experiment(teaching.cup_pushing, plot_learning),
+    "two-bin": Experiment(teaching.two_bin, plot_errors),
+    "reliability": Experiment(teaching.reliability, plot_errors),
+    "several-teachers": Experiment(teaching.several_teachers, plot_learning),
 }
 
 

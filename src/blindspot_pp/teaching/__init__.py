@@ -1,0 +1,5 @@
+"""Reinforcement learning from teachers who look away or make mistakes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,14 @@
+from .agent import Agent as Agent
+from .catalog import LEARNERS as LEARNERS
+from .catalog import TASKS as TASKS
+from .learner import QLearning as QLearning
+from .reliability import ReliabilityShaping as ReliabilityShaping
+from .repair import REPaIR as REPaIR
+from .shaping import AMPS as AMPS
+from .shaping import ActiveAMPS as ActiveAMPS
+from .shaping import PolicyShaping as PolicyShaping
+from .simulation import simulate as simulate
+from .tamer import ActionBiasing as ActionBiasing
+from .tamer import ControlSharing as ControlSharing
+from .teachers import Attention as Attention
+from .teachers import Teacher as Teacher

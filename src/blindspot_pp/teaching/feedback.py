@@ -1,0 +1,58 @@
+"""Any amount of feedback, summarised in a fixed size without losing what the learners need."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+RATE = 0.4
+"""How far one feedback moves TAMER's model towards its sign."""
+
+
+class Feedback(NamedTuple):
+    """Feedback on some pairs: the actions of one observation, or those of all."""
+
+    down: Array  # (..., action, teacher) count
+    up: Array  # (..., action, teacher) count
+    model: Array  # (..., action) TAMER's H, a running average of the signs in their order
+
+    @classmethod
+    def none(cls, *pairs: int, teachers: int) -> "Feedback":
+        counts = (*pairs, teachers)
+        return cls(*(jnp.zeros(shape, jnp.float32) for shape in (counts, counts, pairs)))
+
+    @property
+    def net(self) -> Array:
+        """Approvals minus disapprovals, over all teachers."""
+        return (self.up - self.down).sum(axis=-1)
+
+    @property
+    def count(self) -> Array:
+        return (self.up + self.down).sum(axis=-1)
+
+    def add(self, action: Array, teacher: Array | int, sign: Array) -> "Feedback":
+        """One more feedback, on one observation's actions. A sign of 0 changes nothing."""
+        n_actions, n_teachers = self.up.shape
+        taken = (jnp.arange(n_actions) == action) & (sign != 0)
+        cell = taken[:, None] & (jnp.arange(n_teachers) == teacher)[None]
+        model = jnp.where(taken, self.model + RATE * (sign - self.model), self.model)
+        return Feedback(self.down + (cell & (sign < 0)), self.up + (cell & (sign > 0)), model)
+
+    def then(self, later: "Feedback") -> "Feedback":
+        """This feedback followed by `later`."""
+        model = (1 - RATE) ** later.count * self.model + later.model
+        return Feedback(self.down + later.down, self.up + later.up, model)
+
+    def resigned(self, down: Array, up: Array) -> "Feedback":
+        """As if each pair's disapprovals had had the sign `down` and its approvals the sign `up`.
+
+        Signs are -1, +1, or 0 for feedback that was never given.
+        """
+
+        def signed(sign: int) -> Array:
+            return self.down * (down == sign)[..., None] + self.up * (up == sign)[..., None]
+
+        new = Feedback(signed(-1), signed(1), self.model)
+        # Order matters only while both signs remain; a run of one sign has a closed form.
+        one_sign = jnp.sign(new.net) * (1 - (1 - RATE) ** new.count)
+        return new._replace(model=jnp.where(down * up == -1, up * self.model, one_sign))

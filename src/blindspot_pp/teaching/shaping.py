@@ -1,0 +1,86 @@
+"""Policy Shaping, and its two variants for a teacher who is not always watching."""
+
+from dataclasses import dataclass
+from math import log
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from blindspot_pp.domains.q_learning import Memory, require_whole, require_within
+from blindspot_pp.teaching.learner import Pupil
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyShaping(Pupil):
+    """Weigh each action by the chance that it is good, given its feedback.
+
+    Args:
+        consistency: C, the assumed chance that a feedback is right.
+    """
+
+    consistency: float = 0.9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within("consistency", self.consistency, 0, 1)
+        if self.consistency in (0, 1):
+            raise ValueError(f"consistency is {self.consistency}; give more than 0 and less than 1")
+
+    def chances(self, row: Memory, q: Array, legal: Array, attended: Array) -> Array:
+        return self._shaped(row, q, legal)
+
+    def _shaped(self, row: Memory, q: Array, among: Array) -> Array:
+        log_odds = row.tables["feedback"].net * (log(self.consistency) - log(1 - self.consistency))
+        return self._boltzmann(q, among, jax.nn.log_sigmoid(log_odds))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AMPS(PolicyShaping):
+    """Attention-Modified Policy Shaping: explore while watched, and keep to what was approved."""
+
+    def start(self, n_observations: int, n_actions: int, n_teachers: int) -> Memory:
+        memory = super().start(n_observations, n_actions, n_teachers)
+        return memory.with_tables(seen=jnp.zeros((n_observations, n_actions), bool))
+
+    def chances(self, row: Memory, q: Array, legal: Array, attended: Array) -> Array:
+        def preferring(actions: Array) -> Array:
+            candidates = actions & legal
+            return self._shaped(row, q, jnp.where(candidates.any(), candidates, legal))
+
+        good = preferring(row.tables["feedback"].net >= 1)
+        return jnp.where(attended, (good + preferring(~row.tables["seen"])) / 2, good)
+
+    def _note(self, row: Memory, taken: Array, legal: Array, attended: Array) -> Memory:
+        row = super()._note(row, taken, legal, attended)
+        return row.with_tables(seen=row.tables["seen"] | (taken & attended))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActiveAMPS(AMPS):
+    """AMPS that asks for attention, and only where it knows of no good action.
+
+    Args:
+        threshold: Delta. It asks while every action has fewer net approvals than this.
+        spacing: The t actions that must pass after one that was watched or asked about.
+    """
+
+    threshold: int = 1
+    spacing: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole("threshold", self.threshold, 1)
+        require_whole("spacing", self.spacing, 0)
+
+    def start(self, n_observations: int, n_actions: int, n_teachers: int) -> Memory:
+        return super().start(n_observations, n_actions, n_teachers).with_counters(wait=jnp.int32(0))
+
+    def asks(self, row: Memory, legal: Array) -> Array:
+        sure = (legal & (row.tables["feedback"].net >= self.threshold)).any()
+        return ~sure & (row.counters["wait"] == 0)
+
+    def _note(self, row: Memory, taken: Array, legal: Array, attended: Array) -> Memory:
+        disturbed = attended | self.asks(row, legal)
+        wait = jnp.where(disturbed, self.spacing, jnp.maximum(row.counters["wait"] - 1, 0))
+        return super()._note(row, taken, legal, attended).with_counters(wait=wait)
