@@ -16,6 +16,7 @@ import gymnasium as gym
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
+from threadpoolctl import threadpool_limits
 
 from blindspot_pp import BlindspotWarning
 from blindspot_pp.classifier import BlindSpotDetector
@@ -43,9 +44,10 @@ def cells(pipeline, budget):
 
 
 def seconds(function, *arguments):
-    began = time.perf_counter()
+    """Processor time, which other work on the machine disturbs least."""
+    began = time.process_time()
     function(*arguments)
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 def regret(options):
@@ -246,6 +248,7 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, help="processes for the regret runs")
     options = parser.parse_args()
     warnings.simplefilter("ignore", BlindspotWarning)
+    threadpool_limits(1)
     for name in options.sections or SECTIONS:
         print(f"## {name}\n")
         SECTIONS[name](options)

@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.classifier import BlindSpotDetector
-from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns
+from blindspot_pp import AskForHelp, BlindSpotDetector, collect_corrections
+from blindspot_pp.oil import episode_returns
 
 ROCKS_BELOW = -0.95
 PENALTY_PER_STEP = 10.0
