@@ -66,7 +66,7 @@ class ByTheBook:
         ("amps", False),
         ("active-amps", True),
         ("action-biasing", True),
-        ("control-sharing", False),
+        ("control-sharing", True),
     ],
 )
 def test_every_step_follows_the_published_rules(name, repair):

@@ -15,8 +15,8 @@ _STYLES = {
     "ps": ("Policy Shaping", "#0072b2"),
     "amps": ("AMPS", "#e69f00"),
     "active-amps": ("Active AMPS", "#009e73"),
-    "action-biasing": ("action biasing", "#cc79a7"),
-    "control-sharing": ("control sharing", "#56b4e9"),
+    "action-biasing": ("Action biasing", "#cc79a7"),
+    "control-sharing": ("Control sharing", "#56b4e9"),
     "reliability": ("Reliability Shaping", "#d55e00"),
 }
 _REGION_AT = 1.25  # region errors have no rate, so they stand to the right of the others
@@ -97,7 +97,7 @@ def _row(figure: Figure, n: int, sharey: bool = False) -> Iterable[Axes]:
 
 
 def _finish(figure: Figure, results: xr.Dataset) -> Figure:
-    legend = {}
+    legend: dict = {}
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         handles, labels = axes.get_legend_handles_labels()

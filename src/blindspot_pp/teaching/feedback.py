@@ -27,7 +27,7 @@ class Feedback(NamedTuple):
         return (self.up - self.down).sum(axis=-1)
 
     @property
-    def count(self) -> Array:
+    def given(self) -> Array:
         return (self.up + self.down).sum(axis=-1)
 
     def add(self, action: Array, teacher: Array | int, sign: Array) -> "Feedback":
@@ -40,7 +40,7 @@ class Feedback(NamedTuple):
 
     def then(self, later: "Feedback") -> "Feedback":
         """This feedback followed by `later`."""
-        model = (1 - RATE) ** later.count * self.model + later.model
+        model = (1 - RATE) ** later.given * self.model + later.model
         return Feedback(self.down + later.down, self.up + later.up, model)
 
     def resigned(self, down: Array, up: Array) -> "Feedback":
@@ -54,5 +54,5 @@ class Feedback(NamedTuple):
 
         new = Feedback(signed(-1), signed(1), self.model)
         # Order matters only while both signs remain; a run of one sign has a closed form.
-        one_sign = jnp.sign(new.net) * (1 - (1 - RATE) ** new.count)
+        one_sign = jnp.sign(new.net) * (1 - (1 - RATE) ** new.given)
         return new._replace(model=jnp.where(down * up == -1, up * self.model, one_sign))

@@ -53,7 +53,7 @@ class ReliabilityShaping(Pupil):
 
     def observe(self, row: Memory, action: Array, reward: Array, following: Array) -> Memory:
         taken = jnp.arange(row.tables["tried"].size) == action
-        latest = {"tried": True, "reward": reward, "following": following}
+        latest: dict = {"tried": True, "reward": reward, "following": following}
         return row.with_tables(**{k: jnp.where(taken, v, row.tables[k]) for k, v in latest.items()})
 
     def end_episode(self, memory: Memory, q: Array, earned: Array) -> Memory:
