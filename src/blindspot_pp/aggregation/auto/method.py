@@ -31,13 +31,13 @@ class Auto(Iterated):
     name: ClassVar[str] = "auto"
     max_iter: int = 1000
     tol: float = 1e-6
-    anchor: float = 0.35
+    anchor: float = 0.4
     """How far the annotators' matrices are learned from the vote instead of the posterior."""
-    prior_stress: float = 0.6
+    prior_stress: float = 0.9
     """How much more the class shares count in an item's posterior."""
-    overlap: float = 0.8
+    overlap: float = 0.65
     """How much of each further label's evidence was already in the others."""
-    exponent: float = 0.8
+    exponent: float = 0.85
     """How fast the temperature grows with the evidence. Below 1, more labels always help."""
 
     def __post_init__(self) -> None:
