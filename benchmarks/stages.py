@@ -21,7 +21,7 @@ from blindspot_pp.domains import catcher, flappy
 from blindspot_pp.experiments import Cell, evaluate
 from blindspot_pp.experiments.cells import gather
 
-SEEDS = range(5)
+SEEDS = range(4)
 CELLS = [
     Cell("catcher", "R-A", "strict", 4000),
     Cell("catcher", "C", "lenient", 4000),
@@ -83,9 +83,11 @@ def main():
     warnings.simplefilter("ignore", BlindspotWarning)
     warnings.filterwarnings("ignore", "The least populated class")
     print(
-        "| Cell | Collect | Aggregate | Evaluate | Classifier | First three / classifier |", end=""
+        f"CPU time, the mean of {len(SEEDS)} seeds after compilation. The classifier stage is the "
+        "search and the final fit; the plain version does the same with RandomForestClassifier.\n\n"
+        "| Cell | Collect | Aggregate | Evaluate | Classifier | First three / classifier "
+        "| Plain scikit-learn | Speed-up |\n|---|---|---|---|---|---|---|---|"
     )
-    print(" Plain scikit-learn | Speed-up |\n|---|---|---|---|---|---|---|---|")
     for cell in CELLS:
         ms = time_cell(cell)
         small, ours = [ms[stage] for stage in SMALL_STAGES], ms["classifier"]

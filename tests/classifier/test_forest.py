@@ -147,14 +147,14 @@ def test_the_baselines(method, exact, rows):
     assert made.prior == pytest.approx(np.mean([label for _, label in rows]))
 
 
-@pytest.mark.parametrize("method", ["em"])
+@pytest.mark.parametrize("method", ["em", "bayes"])
 def test_dawid_skene_recovers_the_blind_half_of_catcher(method):
     oracle = Oracle.strict(catcher())
     given = collect(oracle, "R-A", 3000, cap=400)
     made = training_examples(given, method)
     proven = np.isin(made.observation, given.observation[given.label == 1])
     assert made.label[proven].all()
-    assert (made.weight[proven] == 1).all()
+    assert made.weight[proven] == pytest.approx(1, abs=1e-6)
     assert made.weight[~proven].max() < 1
     assert made.prior == pytest.approx(oracle.blind_spots[given.seen].mean(), abs=0.03)
     assert np.array_equal(made.features, catcher().real.features[made.observation])

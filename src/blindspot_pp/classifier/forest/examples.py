@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from blindspot_pp.aggregation import aggregate
+from blindspot_pp.aggregation.problem import Method
 from blindspot_pp.oracle import Feedback
 
 
@@ -27,7 +28,9 @@ class Examples:
     observation: np.ndarray = field(repr=False)
 
 
-def training_examples(feedback: Feedback, method: str = "em", *, seed: int = 0) -> Examples:
+def training_examples(
+    feedback: Feedback, method: str | Method = "em", *, seed: int = 0
+) -> Examples:
     """Decide for each observation whether it is a blind spot. A tie is safe.
 
     Args:
