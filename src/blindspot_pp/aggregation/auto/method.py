@@ -17,6 +17,7 @@ from blindspot_pp.aggregation.votes import vote_table
 
 _CREDIBLE_SKILL = 0.25  # annotators below it have less say in finding who errs together
 _HALF_MISFIT_CORRELATION = 0.01
+_ONE_SIDED_ERROR = 0.05
 _UNCHECKED_DOUBT, _CHECKS_TO_HALVE_DOUBT = 0.3, 5
 
 
@@ -53,20 +54,22 @@ class Auto(Iterated):
         fitted, echoes, residuals = runs.find_echoes(start)
         correlation = residuals.correlation(fitted.skill, echoes)
         misfit = correlation / (correlation + _HALF_MISFIT_CORRELATION)
-        anchor = self.anchor * misfit
+        crowd_misfit = misfit * (_two_sidedness(fitted) if len(setting.annotators) == 1 else 1)
+        anchor = self.anchor * crowd_misfit
         fitted = runs.run(fitted, echoes, anchor)
 
         n_classes = len(setting.classes)
         table = fitted.table / np.repeat(fitted.voice, n_classes)[:, None]
         model = Weighted.plain(table, fitted.log_prior)
         # Overlapping labels overstate their case against the prior, but a lone label cannot.
-        stress = 1 + self.prior_stress * misfit * (1 - 1 / runs.labels_per_item)
+        stress = 1 + self.prior_stress * crowd_misfit * (1 - 1 / runs.labels_per_item)
+        # Exact feedback has no shared mistakes to allow for, only the measured correlation.
         parameters = tempered(
             table,
             fitted.log_prior * stress,
             np.repeat(echoes.weight, n_classes).astype(np.float32),
             runs.labels_per_cell,
-            overlap=self.overlap * misfit,
+            overlap=self.overlap * (min(correlation, 1) if setting.exact.all() else misfit),
             exponent=self.exponent,
             repeat_correlation=echoes.repeat_correlation,
         )
@@ -78,6 +81,16 @@ class Auto(Iterated):
 def find_echoes(sweeps: Sweeps, setting: Setting) -> Echoes:
     """Which annotators err together, as the default method sees it."""
     return _Runs(Auto(), sweeps, setting).find_echoes(None)[1]
+
+
+def _two_sidedness(fitted: Weighted) -> float:
+    """From 0, if a lone source has a class that it hardly ever mislabels, to 1.
+
+    Feedback on an agent is like that. A blind spot may get mostly acceptable labels, so the vote
+    is no guide to the classes, while a crowd errs on every class.
+    """
+    least_error = 1 - np.exp(np.diag(fitted.table).max())
+    return float(np.clip(least_error / _ONE_SIDED_ERROR - 1, 0, 1))
 
 
 class _Runs:
