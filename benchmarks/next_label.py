@@ -93,7 +93,7 @@ def main() -> None:
             even[folder.name, run] = score(aggregate(spread), truth).accuracy
             for name, rule in RULES.items():
                 curves[name, folder.name, run] = replay(shuffled, truth, rule)
-    targets, accuracy = pd.Series(even), pd.DataFrame(curves).T
+    targets, accuracy = pd.Series(even), pd.DataFrame(curves).T.sort_index()
 
     print(f"Mean accuracy with {EVEN_LABELS} labels on every item: {targets.mean():.4f}\n")
     shares = " | ".join(f"Accuracy at {share}%" for share in SHOWN_SHARES)

@@ -18,7 +18,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read_archive(
         path,
         {
-            kind: lambda content, name=name: resolve_name(name)(content)  # type: ignore[misc]
+            kind: lambda content, name=name: resolve_name(name)(content)
             for kind, name in _RESTORERS.items()
         },
     )

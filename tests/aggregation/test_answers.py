@@ -21,6 +21,9 @@ def test_items_set_each_answer_beside_the_vote():
     }
     assert result.votes.loc[0].to_dict() == {"a": 2, "b": 1}
     assert result.departures.index.tolist() == [4]
+    table = result.to_frame(proba=True)
+    assert table.columns.tolist() == ["item", "label", "confidence", "tie", "p_a", "p_b"]
+    assert table.loc[1].tolist() == [1, "a", 0.5, True, 0.5, 0.5]
 
 
 def test_integer_classes_stay_integers_beside_missing_values():

@@ -11,10 +11,45 @@ from blindspot_pp.labels.table import Labels
 TIE_TOLERANCE = 1e-5
 
 
-class Answers(ABC):
-    """Each item's class probabilities, and what follows from them."""
+class Tabled:
+    """Tables made from per-item answers, whether each is one class or a list of them."""
 
     data: Labels
+    labels: pd.Series
+    confidence: pd.Series
+    ties: pd.Series
+    proba: pd.DataFrame
+    items: pd.DataFrame
+
+    @property
+    def departures(self) -> pd.DataFrame:
+        """The rows of `items` where the answer departs from the vote."""
+        return self.items[self.items["departs"]]
+
+    def to_frame(self, proba: bool = False) -> pd.DataFrame:
+        """The columns item, label, confidence and tie, and if asked each class's probability.
+
+        Grouped labels also get `n`, the number of items that each row stands for.
+        """
+        # The fit is in single precision, so further digits would be noise.
+        columns = {
+            "label": self.labels,
+            "confidence": self.confidence.astype("float32"),
+            "tie": self.ties,
+        }
+        if self.data.weights is not None:
+            columns["n"] = self.data.weights
+        if proba:
+            columns |= {f"p_{name}": p.astype("float32") for name, p in self.proba.items()}
+        return pd.DataFrame(columns, copy=False).reset_index()
+
+    def __repr__(self) -> str:
+        return f"Answers for {self.data!r}\n{self.items[['label', 'confidence']]}"
+
+
+class Answers(Tabled, ABC):
+    """Each item's class probabilities, and what follows from them."""
+
     gold: np.ndarray | None
 
     @property
@@ -82,11 +117,6 @@ class Answers(ABC):
             "departs": votes_for < most[:, 0],
         }
         return pd.DataFrame(columns, self.data.items, copy=False)
-
-    @property
-    def departures(self) -> pd.DataFrame:
-        """The rows of `items` where the answer departs from the vote."""
-        return self.items[self.items["departs"]]
 
     def _named(self, codes: np.ndarray, present: np.ndarray) -> pd.Series:
         classes = self.data.classes.to_series()

@@ -27,8 +27,9 @@ def aggregate(
     """Estimate each item's true class from noisy labels.
 
     Args:
-        labels: A long table (pandas, Polars or Arrow), a mapping from item to a list of labels or
-            to `{annotator: label}`, a list of lists, an items x annotators array, or `Labels`.
+        labels: A long table (pandas, Polars, Arrow or Dask), a mapping from item to a list of
+            labels or to `{annotator: label}`, a list of lists, an items x annotators array, or
+            `Labels`.
         constrained: True if a safe item can never get another label, or the annotators for which
             that holds. It is for exact feedback, not for ordinary crowds.
         safe: The safe class, for the constraint.
@@ -41,25 +42,26 @@ def aggregate(
         seed: Fixes the draws of a method that samples.
 
     Returns:
-        A `Result`, or a `MultiResult` for labels with several choices per answer.
+        A `Result`; a `MultiResult` for labels with several choices per answer; or a
+        `ClusterResult` for a Dask DataFrame.
     """
     chosen = as_method(method)
+    given: dict[str, Any] = {"constrained": constrained, "safe": safe, "seed": seed}
+    if type(labels).__module__.startswith(("dask.dataframe", "blindspot_pp.aggregation.cluster")):
+        from blindspot_pp.aggregation.cluster import aggregate_on_cluster
+
+        return aggregate_on_cluster(
+            labels, chosen, classes, gold, prior=prior, history=history, **given
+        )
     data = as_labels(labels, classes)
     check_size(data)
     if data.choices:
         from blindspot_pp.aggregation.choices import aggregate_choices
 
-        each = partial(aggregate, constrained=constrained, safe=safe, method=chosen, seed=seed)
+        each = partial(aggregate, method=chosen, **given)
         return aggregate_choices(each, data, prior, gold, history)
     setting = make_setting(
-        data.annotators,
-        data.classes,
-        data.pooled,
-        constrained=constrained,
-        safe=safe,
-        prior=prior,
-        history=history,
-        seed=seed,
+        data.annotators, data.classes, data.pooled, prior=prior, history=history, **given
     )
     known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
     return solve(Problem(data, setting, known), chosen)
@@ -67,7 +69,5 @@ def aggregate(
 
 def solve(problem: Problem, method: Method) -> Result:
     """Check a problem and fit it."""
-    checks.check_constraint(problem)
-    if method.name != "majority":
-        checks.warn_if_unidentified(problem)
+    checks.check(problem, method)
     return Result(problem.labels, problem.setting, problem.gold, method, method.fit(problem))

@@ -84,7 +84,3 @@ def _rejects_safe_row(exact_labels: np.ndarray) -> bool:
 
 def _safe_class(setting: Setting) -> str:
     return listing([setting.classes[setting.safe]])
-
-
-check_constraint = lambda problem: None  # TEMP
-warn_if_unidentified = lambda problem: check(problem, type("M", (), {"name": ""}))  # TEMP

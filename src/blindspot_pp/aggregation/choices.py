@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from blindspot_pp.aggregation.analysis import summary
-from blindspot_pp.aggregation.answers import Answers
+from blindspot_pp.aggregation.answers import Answers, Tabled
 from blindspot_pp.aggregation.combining import combine, pooled
 from blindspot_pp.aggregation.result import Result
 from blindspot_pp.labels.encoding import class_codes, index_of
@@ -26,7 +25,7 @@ Part = TypeVar("Part", bound=Answers)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MultiAnswers(Generic[Part]):
+class MultiAnswers(Tabled, Generic[Part]):
     """For each item, which of the classes apply."""
 
     data: Labels
@@ -74,16 +73,8 @@ class MultiAnswers(Generic[Part]):
         }
         return pd.DataFrame(columns, self.data.items)
 
-    @property
-    def departures(self) -> pd.DataFrame:
-        """The rows of `items` where the answer departs from the vote."""
-        return self.items[self.items["departs"]]
-
     def _side_by_side(self, column: Callable[[Part], Any]) -> np.ndarray:
         return np.column_stack([column(part) for part in self.by_class.values()])
-
-    def __repr__(self) -> str:
-        return f"Prediction for {self.data!r}\n{self.items[['label', 'confidence']]}"
 
 
 class MultiResult(MultiAnswers[Result]):
@@ -168,10 +159,14 @@ class MultiResult(MultiAnswers[Result]):
         return joined.assign_coords({"class": self.data.classes.to_numpy()})
 
     def __repr__(self) -> str:
-        return summary.as_text(summary.summarise(self))
+        from blindspot_pp.aggregation.analysis.summary import as_text, summarise
+
+        return as_text(summarise(self))
 
     def _repr_html_(self) -> str:
-        return summary.as_html(summary.summarise(self))
+        from blindspot_pp.aggregation.analysis.summary import as_html, summarise
+
+        return as_html(summarise(self))
 
     def _read(self, labels: Any) -> Labels:
         if not isinstance(labels, Labels):

@@ -32,9 +32,6 @@ class Prediction(Answers):
     def _shares(self) -> tuple[np.ndarray, np.ndarray]:
         return self._proba, self._prior
 
-    def __repr__(self) -> str:
-        return f"Prediction for {self.data!r}\n{self.items[['label', 'confidence']]}"
-
 
 def predict(result: Result, labels: Any) -> Prediction:
     """One sweep over `labels`, with the parameters of `result`."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.aggregation.answers import Answers
+from blindspot_pp.aggregation.fitted import Fitted
 from blindspot_pp.aggregation.problem import Fit, Method
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.labels.table import Labels
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Answers):
+class Result(Answers, Fitted):
     """What `aggregate` found."""
 
     data: Labels
@@ -33,35 +34,6 @@ class Result(Answers):
     method: Method
     fit: Fit
     """The answer as plain arrays."""
-
-    @property
-    def prior(self) -> pd.Series:
-        """Each class's estimated share of the items."""
-        return pd.Series(self.fit.prior, self.data.classes, name="prior", dtype=float, copy=True)
-
-    @cached_property
-    def confusion(self) -> "xr.DataArray":
-        """How likely each annotator is to give each label to an item of each true class."""
-        import xarray as xr
-
-        confusion = self.fit.confusion.astype(float)
-        confusion /= confusion.sum(axis=-1, keepdims=True)
-        classes = self.data.classes.to_numpy()
-        coords = {"annotator": self.data.annotators.to_numpy(), "truth": classes, "label": classes}
-        return xr.DataArray(confusion, coords, tuple(coords), name="confusion")
-
-    @property
-    def converged(self) -> bool:
-        return self.fit.converged
-
-    @property
-    def n_iter(self) -> int:
-        return self.fit.n_iter
-
-    @property
-    def log_likelihood(self) -> float:
-        """The log-probability of the labels under the fitted model. NaN for a vote."""
-        return self.fit.log_likelihood
 
     @property
     def posterior(self) -> Any:
@@ -168,20 +140,14 @@ class Result(Answers):
         )
 
     def __repr__(self) -> str:
-        from blindspot_pp.aggregation.analysis.summary import as_text
+        from blindspot_pp.aggregation.analysis.summary import as_text, summarise
 
-        return as_text(self._summary)
+        return as_text(summarise(self))
 
     def _repr_html_(self) -> str:
-        from blindspot_pp.aggregation.analysis.summary import as_html
+        from blindspot_pp.aggregation.analysis.summary import as_html, summarise
 
-        return as_html(self._summary)
-
-    @cached_property
-    def _summary(self) -> dict[str, str]:
-        from blindspot_pp.aggregation.analysis.summary import summarise
-
-        return summarise(self)
+        return as_html(summarise(self))
 
     @property
     def _shares(self) -> tuple[np.ndarray, np.ndarray]:

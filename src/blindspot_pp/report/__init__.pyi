@@ -1,3 +1,4 @@
+from .comparison import plot_comparison as plot_comparison
 from .curves import plot_curves as plot_curves
 from .curves import plot_table as plot_table
 from .maps import plot_blind_spots as plot_blind_spots
@@ -11,4 +12,6 @@ from .results import plot_confidence as plot_confidence
 from .results import plot_confusion as plot_confusion
 from .results import plot_shares as plot_shares
 from .summary import summarise as summarise
+from .teaching import plot_errors as plot_errors
+from .teaching import plot_learning as plot_learning
 from .tradeoff import plot_tradeoff as plot_tradeoff

@@ -84,6 +84,7 @@ def encode(value: Any, attach: Callable[[Any], str]) -> Any:
         return [encode(each, attach) for each in value]
     if kind is dict and all(type(key) is str and key != _TAG for key in value):
         return {key: encode(each, attach) for key, each in value.items()}
+    plain: Any
     if kind is dict:
         tag, plain = "dict", [list(pair) for pair in value.items()]
     elif kind in _NAME_OF:

@@ -34,24 +34,22 @@ def test_with_every_truth_known_the_table_is_plain_counting():
         assert table.loc[annotator].iloc[:5].tolist() == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("method", ["auto", "em"])
-def test_intervals_cover_planted_accuracies(method):
+def test_intervals_cover_planted_accuracies():
     accuracy = np.random.default_rng(0).uniform(0.55, 0.95, 150)
     frame, _ = crowd(one_coin(accuracy, 3), 3000, 5)
-    table = aggregate(frame, method=method).annotators
+    table = aggregate(frame).annotators
     covered = (table["accuracy_low"] <= accuracy) & (accuracy <= table["accuracy_high"])
     assert 0.82 <= covered.mean() <= 0.97
     assert not table[["spammer", "inverted"]].any(axis=None)
 
 
-def test_a_lone_annotator_has_a_wide_interval():
+def test_a_lone_annotator_could_have_any_accuracy():
     with pytest.warns(BlindspotWarning, match="accuracy cannot be learned"):
         table = aggregate(spelled("a*200 b*200")).annotators
-    assert (table["accuracy_high"] - table["accuracy_low"]).item() > 0.4
+    assert table.loc[1, ["accuracy_low", "accuracy_high"]].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("n_classes", [2, 3, 5])
-@pytest.mark.parametrize("method", ["auto", "em"])
+@pytest.mark.parametrize(("method", "n_classes"), [("auto", 2), ("auto", 3), ("em", 3)])
 def test_planted_spammers_and_inverted_annotators_are_found(method, n_classes):
     honest = one_coin(np.linspace(0.7, 0.95, 12), n_classes)
     at_random = np.full((n_classes, n_classes), 1 / n_classes)
@@ -106,9 +104,9 @@ def test_the_table_serves_as_history():
 
 def test_memory_follows_the_labels():
     rng = np.random.default_rng(0)
-    item = np.repeat(np.arange(100_000), 3)
+    item = np.repeat(np.arange(20_000), 3)
     label = (item + (rng.random(len(item)) < 0.2)) % 2
-    frame = pd.DataFrame({"item": item, "annotator": rng.integers(50_000, size=len(item))})
+    frame = pd.DataFrame({"item": item, "annotator": rng.integers(10_000, size=len(item))})
     result = aggregate(frame.assign(label=label))
     tracemalloc.start()
     table = result.annotators

@@ -50,6 +50,13 @@ def test_the_best_free_annotator_is_named(frame):
     pd.testing.assert_frame_equal(result.suggest(7, among=[0, 1]), ranked[:7])
 
 
+@pytest.mark.filterwarnings("ignore:no item has more than two labels")
+def test_unchecked_labels_get_a_second_one_first_and_the_work_is_shared():
+    result = aggregate(spelled("a...*8 .b..*8 ..a.*4 ...b*4 ab.. aa..*3 bb..*3 ...."))
+    assert result.suggest(26)["votes"].tolist() == [0, *[1] * 24, 2]
+    assert result.suggest(24, among=[1, 2, 3, 4])["annotator"].value_counts().max() <= 9
+
+
 def test_only_listed_pairs_are_suggested(frame):
     result = aggregate(frame)
     given = frame.loc[0, "annotator"]

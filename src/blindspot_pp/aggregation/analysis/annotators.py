@@ -28,14 +28,14 @@ _INVERTED_Z = 3
 def rate_annotators(result: "Result") -> pd.DataFrame:
     """The table of `Result.annotators`."""
     counts = result.fit.counts.astype(float)
-    given, doubt = _labels_and_doubt(result)
+    given, checked, doubt = _label_sums(result)
     # With no label to go by, the model's own estimate stands.
     expected = np.einsum("akk,k->a", result.fit.confusion, result.fit.prior)
     expected /= np.einsum("akl,k->a", result.fit.confusion, result.fit.prior)
     accuracy = np.where(
         given > 0, _ratio(np.einsum("akk->a", counts), counts.sum((1, 2))), expected
     )
-    low, high = _interval(accuracy, given, doubt)
+    low, high = _interval(accuracy, checked, doubt)
     information = _information(counts)
     spammer = _is_spammer(counts, information)
     columns = {
@@ -51,20 +51,22 @@ def rate_annotators(result: "Result") -> pd.DataFrame:
     return pd.DataFrame(columns, result.data.annotators)
 
 
-def _labels_and_doubt(result: "Result") -> tuple[np.ndarray, np.ndarray]:
-    """Per annotator, its labels, and the summed variance of whether each is right."""
+def _label_sums(result: "Result") -> list[np.ndarray]:
+    """Per annotator: its labels, those that can be checked, and the variance of those right."""
     data = result.data
     item, annotator, n_annotators = data.item, data.annotator, len(data.annotators)
     weight = counts_of(data) if data.weights is None else counts_of(data) * data.weights[item]
     right = result.fit.proba[item, data.label]
-    doubt = np.bincount(annotator, weight * right * (1 - right), n_annotators)
-    return np.bincount(annotator, weight, n_annotators), doubt
+    has_check = (data.per_item > 1) | (False if result.gold is None else result.gold >= 0)
+    checked = weight * has_check[item]
+    sums = weight, checked, checked * right * (1 - right)
+    return [np.bincount(annotator, values, n_annotators) for values in sums]
 
 
-def _interval(accuracy: np.ndarray, given: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+def _interval(accuracy: np.ndarray, checked: np.ndarray, doubt: np.ndarray) -> np.ndarray:
     """Wilson's interval, from the labels less the information that unknown truths withhold."""
-    centre = (accuracy * given + 1) / (given + 2)
-    n = np.maximum(given - doubt / (centre * (1 - centre)), 0)
+    centre = (accuracy * checked + 1) / (checked + 2)
+    n = np.maximum(checked - doubt / (centre * (1 - centre)), 0)
     spread = _Z_90 * np.sqrt(n * np.maximum(accuracy * (1 - accuracy), 0) + _Z_90**2 / 4)
     ends = n * accuracy + _Z_90**2 / 2 + np.stack([-spread, spread])
     return (ends / (n + _Z_90**2)).clip(0, 1)

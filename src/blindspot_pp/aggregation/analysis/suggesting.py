@@ -24,6 +24,7 @@ from blindspot_pp.notices import listing
 
 _CHUNK_ENTRIES = 1 << 20
 _ENOUGH_PAIRS = 1 << 20
+_CHECKED_SHARE = 0.1  # of the items, with three labels or more
 
 
 def suggest(result: Result | MultiResult, n: int, among: Any) -> pd.DataFrame:
@@ -35,19 +36,23 @@ def suggest(result: Result | MultiResult, n: int, among: Any) -> pd.DataFrame:
     data, gold = parts[0].data, parts[0].gold
     is_open = np.ones(len(data.items), dtype=bool) if gold is None else gold < 0
     item = np.flatnonzero(is_open)
-    gain = sum(model.gain_from_anyone() for model in models)[item]  # type: ignore[index]
+    n_labels = data.per_item
+    # A gain is below 1 for each model, so an urgent item comes before all others.
+    urgency = np.maximum(2 - n_labels, 0) * len(models) * models[0].is_unchecked
+    gain = sum(model.gain_from_anyone() for model in models)[item]
     if among is not None:
         if hasattr(among, "columns"):
             ids, item, annotator = _listed_pairs(among, data)
         else:
             ids = _annotator_ids(among)
-            item, annotator = _promising_pairs(data, item[np.argsort(-gain)], ids, n)
+            ranked = item[np.argsort(-gain - urgency[item], kind="stable")]
+            item, annotator = _promising_pairs(data, ranked, ids, n)
         is_new = is_open[item] & ~_already_given(data, item, ids, annotator)
         item, annotator = item[is_new], annotator[is_new]
         slot = slots_of(parts[0].setting, ids)[annotator]
         gain = sum(model.gain(item, slot) for model in models)
 
-    best = _best_rows(item, gain, data.per_item, n)
+    best = _best_rows(item, gain + urgency[item], n_labels, n)
     table = result.items.iloc[item[best]][["label", "confidence", "votes"]]
     table.insert(0, "gain", gain[best])
     if among is not None:
@@ -67,19 +72,36 @@ class _NextLabel:
         confusion = result.fit.confusion / result.fit.confusion.sum(axis=2, keepdims=True)
         crowd = np.einsum("a,akl->kl", result.fit.counts.sum(axis=(1, 2)), confusion)
         self.confusion = np.concatenate([confusion, [crowd / crowd.sum(axis=1, keepdims=True)]])
+        self.is_unchecked = _is_unchecked(result)
+        if self.is_unchecked:
+            self.confusion[:] = self.confusion[-1]
+        # Where the fit found that an item's labels overlap, each further one adds less.
+        self.worth = 1 / (1 + getattr(result.fit.parameters, "overlap", 0) * result.data.per_item)
 
     def gain_from_anyone(self) -> np.ndarray:
         """Per item, the gain of a label as reliable as those so far."""
         crowd = self.confusion[-1]
         rows = _chunks(len(self.proba), len(crowd))
-        return np.concatenate([_gain(self.proba[r], crowd, "ik,kl->il") for r in rows])
+        return self.worth * np.concatenate([_gain(self.proba[r], crowd, "ik,kl->il") for r in rows])
 
     def gain(self, item: np.ndarray, slot: np.ndarray) -> np.ndarray:
         """The gain of a label on each item, by the annotator in its slot."""
         rows = _chunks(len(item), self.confusion[0].size)
-        return np.concatenate(
+        return self.worth[item] * np.concatenate(
             [_gain(self.proba[item[r]], self.confusion[slot[r]], "ik,ikl->il") for r in rows]
         )
+
+
+def _is_unchecked(result: Result) -> bool:
+    """Whether the annotators' accuracies mostly echo their own labels, and could mislead.
+
+    Then each item should get a second label first, from anyone.
+    """
+    setting, n_labels = result.setting, result.data.per_item
+    if setting.pooled or setting.pseudo_counts is not None or result.gold is not None:
+        return False
+    n_checked = np.count_nonzero(n_labels > 2)
+    return bool((n_labels == 1).any() and n_checked < _CHECKED_SHARE * np.count_nonzero(n_labels))
 
 
 def _gain(proba: np.ndarray, confusion: np.ndarray, axes: str) -> np.ndarray:
@@ -139,7 +161,9 @@ def _promising_pairs(
         labelled = pd.unique(_pair_keys(data.item[is_listed], data.annotator[is_listed])) >> 32
         ranked = ranked[np.bincount(labelled, minlength=len(data.items))[ranked] < len(ids)]
     ranked = ranked[: max(2 * n, _ENOUGH_PAIRS // len(ids))]
-    return np.repeat(ranked, len(ids)), np.tile(np.arange(len(ids)), len(ranked))
+    # Each item starts with another annotator, so that equal ones share the work.
+    in_turn = np.add.outer(np.arange(len(ranked)), np.arange(len(ids))) % len(ids)
+    return np.repeat(ranked, len(ids)), in_turn.ravel()
 
 
 def _already_given(

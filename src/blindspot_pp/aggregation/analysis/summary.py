@@ -1,17 +1,14 @@
 """The few lines that a result shows in a terminal or a notebook."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from blindspot_pp.aggregation import bayes
+from blindspot_pp.aggregation.choices import MultiResult, parts_of
+from blindspot_pp.aggregation.result import Result
 from blindspot_pp.notices import counted, listing
-
-if TYPE_CHECKING:
-    from blindspot_pp.aggregation.choices import MultiResult
-    from blindspot_pp.aggregation.result import Result
 
 SETTLED = 0.9
 """An item counts as settled from this confidence on."""
@@ -21,14 +18,13 @@ _MOST_IDS = 4
 _MOST_GROUPS = 2
 
 
-def summarise(result: "Result | MultiResult") -> dict[str, str]:
+def summarise(result: Result | MultiResult) -> dict[str, str]:
     """One line of text for each topic."""
-    by_class = getattr(result, "by_class", None)
-    first = next(iter(by_class.values())) if by_class else result
-    posterior = getattr(result, "posterior", None)
+    first = parts_of(result)[0]
+    posterior = result.posterior if isinstance(result, Result) else None
     sampling = [] if posterior is None else bayes.describe(posterior)
     return {
-        "Method": _method(result, first.method.name, bool(by_class)),
+        "Method": _method(result, first.method.name),
         **dict(zip(("Sampler", "Model fit"), sampling, strict=False)),
         "Labels": _labels(first),
         "Constraint": _constraint(first),
@@ -52,7 +48,7 @@ def as_html(summary: dict[str, str]) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
 
-def item_weights(result: "Result | MultiResult") -> np.ndarray:
+def item_weights(result: Result | MultiResult) -> np.ndarray:
     """How many items each row stands for."""
     data = result.data
     return np.ones(len(data.items), dtype=np.int64) if data.weights is None else data.weights
@@ -63,15 +59,15 @@ def groups_of(annotators: pd.DataFrame) -> list[pd.Index]:
     return [members.index for _, members in annotators.groupby("group")]
 
 
-def _method(result: "Result | MultiResult", name: str, multi: bool) -> str:
-    line = f"{name}, one yes/no problem per class" if multi else name
+def _method(result: Result | MultiResult, name: str) -> str:
+    line = f"{name}, one yes/no problem per class" if isinstance(result, MultiResult) else name
     if not result.n_iter:
         return line
     status = "converged" if result.converged else "did not converge"
     return f"{line}; {status} after {counted(result.n_iter, 'iteration')}"
 
 
-def _labels(result: "Result") -> str:
+def _labels(result: Result) -> str:
     data = result.data
     line = f"{data.n_labels:,} on {counted(item_weights(result).sum(), 'item')}"
     line += (
@@ -86,7 +82,7 @@ def _labels(result: "Result") -> str:
     return line
 
 
-def _constraint(result: "Result") -> str:
+def _constraint(result: Result) -> str:
     setting = result.setting
     if setting.safe is None:
         return "none"
@@ -106,7 +102,7 @@ def _classes(prior: pd.Series, interval: pd.DataFrame | None) -> str:
     return line if len(shown) == len(prior) else f"{line} and {len(prior) - len(shown)} more"
 
 
-def _items(result: "Result | MultiResult") -> str:
+def _items(result: Result | MultiResult) -> str:
     items, weights = result.items, item_weights(result)
     answered = items["label"].notna().to_numpy()
     settled = answered & (items["confidence"].to_numpy() >= SETTLED)
@@ -122,11 +118,11 @@ def _items(result: "Result | MultiResult") -> str:
     return ", ".join(parts)
 
 
-def _annotators(result: "Result | MultiResult") -> str:
+def _annotators(result: Result | MultiResult) -> str:
     table = result.annotators
     accuracy = np.average(table["accuracy"], weights=table["labels"])
     parts = [f"accuracy about {accuracy:.0%}"]
-    if np.ndim(result.alpha) == 0 and not np.isnan(result.alpha):
+    if isinstance(result, Result) and not np.isnan(result.alpha):
         parts[0] += f", Krippendorff's alpha {result.alpha:.2f}"
     for text, flagged in {"uninformative": table["spammer"], "inverted": table["inverted"]}.items():
         if flagged.any():
