@@ -37,8 +37,14 @@ def score(result: Result, truth: Any) -> Scores:
 
     Of two classes the second is the positive one, unless it is the constraint's safe class.
     """
-    known = known_classes(truth, result.data.items, result.data.classes, "truth")
-    return score_proba(result.proba.to_numpy(), known, positive_class(result))
+    return score_known(
+        result, known_classes(truth, result.data.items, result.data.classes, "truth")
+    )
+
+
+def score_known(result: Result, truth: np.ndarray) -> Scores:
+    """The same, given each item's class position, or -1. A grouped row counts for all its items."""
+    return score_proba(result.proba.to_numpy(), truth, positive_class(result), result.data.weights)
 
 
 def positive_class(result: Result) -> int:
@@ -46,40 +52,48 @@ def positive_class(result: Result) -> int:
     return 0 if result.setting.safe == 1 else 1
 
 
-def score_proba(proba: np.ndarray, truth: np.ndarray, positive: int = 1) -> Scores:
+def score_proba(
+    proba: np.ndarray, truth: np.ndarray, positive: int = 1, weights: np.ndarray | None = None
+) -> Scores:
     """Score (item, class) probabilities against each item's class position, or -1 if unknown."""
-    proba, truth = _scored_items(proba, truth)
+    proba, truth, weights = _scored_items(proba, truth, weights)
     at_truth, n_classes = (np.arange(len(truth)), truth), proba.shape[1]
-    chosen = _chosen(proba)
+    chosen = _chosen(proba) * weights[:, None]
     hits = np.bincount(truth, chosen[at_truth], n_classes)
-    chosen_or_true = chosen.sum(axis=0) + np.bincount(truth, minlength=n_classes)
+    chosen_or_true = chosen.sum(axis=0) + np.bincount(truth, weights, n_classes)
     occurs = chosen_or_true > 0
     f1 = 2 * hits / np.where(occurs, chosen_or_true, 1)
-    bins = calibration(proba, truth)
+    losses = np.log(1 / np.maximum(proba[at_truth], _LEAST_PROBABILITY))
+    bins = calibration(proba, truth, weights)
     return Scores(
-        accuracy=float(hits.sum() / len(truth)),
+        accuracy=float(hits.sum() / weights.sum()),
         f1=float(f1[positive] if n_classes == 2 else f1[occurs].mean()),
-        log_loss=float(np.log(1 / np.maximum(proba[at_truth], _LEAST_PROBABILITY)).mean()),
+        log_loss=float(np.average(losses, weights=weights)),
         ece=float(np.average(np.abs(bins.accuracy - bins.confidence), weights=bins.n_items)),
     )
 
 
-def calibration(proba: np.ndarray, truth: np.ndarray) -> Calibration:
+def calibration(
+    proba: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None
+) -> Calibration:
     """How often the top class is right at each level of confidence. Empty bins are left out."""
-    proba, truth = _scored_items(proba, truth)
+    proba, truth, weights = _scored_items(proba, truth, weights)
     confidence, credit = proba.max(axis=1), _chosen(proba)[np.arange(len(truth)), truth]
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
-    n_items = np.bincount(bins)
+    n_items = np.bincount(bins, weights).astype(np.int64)
     used = n_items > 0
-    means = (np.bincount(bins, values)[used] / n_items[used] for values in (confidence, credit))
+    means = (np.bincount(bins, x * weights)[used] / n_items[used] for x in (confidence, credit))
     return Calibration(n_items[used], *means)
 
 
-def _scored_items(proba: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    known = truth >= 0
+def _scored_items(
+    proba: np.ndarray, truth: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    weights = np.ones(len(truth)) if weights is None else weights
+    known = (truth >= 0) & (weights > 0)
     if not known.any():
         raise ValueError("truth gives no item a class, so there is nothing to score")
-    return np.asarray(proba[known], dtype=float), truth[known]
+    return np.asarray(proba[known], dtype=float), truth[known], weights[known]
 
 
 def _chosen(proba: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Each item's class probabilities, averaged over draws of the parameters."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,8 +13,8 @@ from blindspot_pp.aggregation.patterns import Patterns
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Tiled
 
-_DRAWS_PER_SWEEP = 10
-_FEWEST_DRAWS, _MOST_DRAWS = 100, 500
+_DRAWS_PER_SWEEP = 20
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 400
 _WORK = 1e8  # entries x classes x draws
 
 
@@ -34,10 +35,7 @@ def joint_by_draw(evidence: Array, log_prior: Array, gold: Array) -> Array:
     allowed = allowed_by(gold, len(log_prior)).T[:, None]
     joint = evidence.T.reshape(*log_prior.shape, -1) + log_prior[..., None]
     joint = jnp.where(allowed, joint, -jnp.inf)
-    peak = joint[0]
-    for row in joint[1:]:
-        peak = jnp.maximum(peak, row)
-    return jnp.exp(joint - peak[None])
+    return jnp.exp(joint - reduce(jnp.maximum, joint)[None])
 
 
 def average(patterns: Patterns, setting: Setting, draws: Draws) -> tuple[np.ndarray, np.ndarray]:

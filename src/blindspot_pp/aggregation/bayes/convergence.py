@@ -60,8 +60,8 @@ def diagnose(
     n_draws = n_chains * length
     values = values.reshape(n_draws, -1).T
     values = values[values.min(axis=1) < values.max(axis=1)]
-    if not len(values):
-        return Diagnostics(sampler, 1.0, float(n_draws), divergences, n_draws)
+    if not len(values):  # everything is held, so any number of draws is enough
+        return Diagnostics(sampler, 1.0, float(max(n_draws, LEAST_ESS)), divergences, n_draws)
     scores = np.empty(values.shape)
     by_rank = ndtri((np.arange(n_draws) + 5 / 8) / (n_draws + 1 / 4))
     np.put_along_axis(scores, values.argsort(axis=1), by_rank[None], axis=1)

@@ -33,8 +33,10 @@ def to_position(unknowns: Unknowns, start: Start) -> Sites:
         position["prior"] = _SIMPLEX.inv(start.shares)
     if len(unknowns.truth):
         position["rows"] = _SIMPLEX.inv(start.rows)
-    if unknowns.rate is not None:
-        position["population"] = jnp.log(unknowns.row_prior / unknowns.rate)
+    if unknowns.has_population:
+        position["weights"] = jnp.log(unknowns.row_prior / unknowns.rate)
+        position["level"] = jnp.log(unknowns.skill)
+        position["relative_skill"] = jnp.zeros(len(unknowns.fixed))
     return position
 
 
@@ -42,7 +44,7 @@ def to_sites(unknowns: Unknowns, position: Sites) -> tuple[Sites, Array]:
     """The model's sample sites at a position, and the log Jacobian of that map."""
     sites, log_jacobian = {}, jnp.zeros(())
     for name, value in position.items():
-        if name == "population":
+        if name in ("weights", "level", "relative_skill"):
             sites[name], terms = jnp.exp(value), value
         elif name == "safe":
             sites[name] = jax.nn.sigmoid(value)
@@ -75,4 +77,4 @@ def _goes_by_label(unknowns: Unknowns) -> bool:
     Few labels per item pin down the first and leave the second loose. In the model's own terms
     that is a thin, curved ridge, on which chains stall.
     """
-    return unknowns.rate is None and unknowns.fixed_shares is None and len(unknowns.truth) > 0
+    return not unknowns.has_population and unknowns.fixed_shares is None and len(unknowns.truth) > 0

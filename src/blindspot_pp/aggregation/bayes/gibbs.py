@@ -1,19 +1,19 @@
 """Samples the same posterior as NUTS, at a cost per step that follows the number of labels.
 
 Each step draws every item's class in one sweep for all chains, then the parameters given those
-classes, which is conjugate but for the population's weights.
+classes, which is conjugate but for the population.
 """
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from scipy.special import gammaln
 
 from blindspot_pp.aggregation.bayes.averaging import joint_by_draw
+from blindspot_pp.aggregation.bayes.population import Population
 from blindspot_pp.aggregation.bayes.unknowns import (
-    LEAST_PROBABILITY,
     Draws,
     Start,
     Unknowns,
@@ -35,13 +35,11 @@ class Drawing(NamedTuple):
 
     def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
         odds = joint_by_draw(evidence, self.log_prior, gold)
-        below = [odds[0]]
-        for k in range(1, len(odds)):
-            below.append(below[-1] + odds[k])
+        below = list(accumulate(odds))
         threshold = _uniform(self.salt, gold) * below.pop()
         drawn = sum((total <= threshold for total in below), jnp.zeros(threshold.shape, int))
-        # Without a boundary here, XLA repeats the draw for every class that it is compared with.
-        drawn = lax.cond(self.salt[0] > 0, lambda x: x, lambda x: jnp.abs(x), drawn)
+        # Neither branch changes anything, but without one XLA repeats the draw for every class.
+        drawn = lax.cond(self.salt[0] > 0, jnp.positive, jnp.abs, drawn)
         is_drawn = drawn.T[:, None] == jnp.arange(len(odds))[None, :, None]
         shares = is_drawn.reshape(len(gold), -1).astype(evidence.dtype)
         return shares, jnp.zeros(len(gold), evidence.dtype)
@@ -61,8 +59,7 @@ class Chains:
         self._tiled = Tiled(_one_by_one(patterns, rng), setting.n_cells)
         self._n_slots, self._unknowns, self._rng = setting.n_slots, unknowns, rng
         self._state = Draws(start.shares, unknowns.confusion(start.rows))
-        weights = unknowns.row_prior / (1 if unknowns.rate is None else unknowns.rate)
-        self._weights = np.tile(weights, (len(start.shares), 1, 1))
+        self._population = Population.typical(unknowns, len(start.shares))
 
     def sample(self, warmup: int, draws: int, thin: int) -> Draws:
         """Draws with the axes (chain, draw), `thin` steps apart, after `warmup` more steps."""
@@ -87,47 +84,12 @@ class Chains:
         if unknowns.fixed_shares is None:
             items = np.asarray(totals.items).reshape(n_classes, n_chains).T
             shares = dirichlet(rng, unknowns.share_prior + items)
-        concentration = self._weights
-        if unknowns.rate is not None:
-            self._weights = _next_weights(rng, unknowns, self._weights, counts)
-            concentration = unknowns.concentration(self._weights)
-        rows = dirichlet(rng, concentration[:, unknowns.truth] + counts)
+        concentration = unknowns.row_prior[unknowns.truth]
+        if unknowns.has_population:
+            self._population = self._population.next(rng, unknowns, counts)
+            concentration = unknowns.concentration(self._population.weights, self._population.skill)
+        rows = dirichlet(rng, concentration + counts)
         self._state = Draws(shares, unknowns.confusion(rows))
-
-
-def _next_weights(
-    rng: np.random.Generator, unknowns: Unknowns, weights: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """A Metropolis step for each of the population's weights, with the rows summed out.
-
-    Gamma(total) / Gamma(total + n) is an integral over a Beta(total, n) variable. Given one such
-    variable per row, the weights are independent of each other.
-    """
-    n_chains, n_classes, _ = weights.shape
-    before = unknowns.concentration(weights).reshape(-1, n_classes)
-    group = (np.arange(n_chains)[:, None] * n_classes + unknowns.truth).ravel()
-    counts = counts.reshape(-1, n_classes)
-    n = np.einsum("rk->r", counts)
-    seen = np.flatnonzero(n)
-    beta = np.maximum(rng.beta(before.sum(axis=1)[group[seen]], n[seen]), LEAST_PROBABILITY)
-    log_betas = np.bincount(group[seen], np.log(beta), len(before))
-    rate = unknowns.rate - log_betas.reshape(n_chains, n_classes, 1)
-
-    given = np.flatnonzero(counts > 0)
-    count = counts.ravel()[given]
-    entry = group[given // n_classes] * n_classes + given % n_classes
-    n_given = np.bincount(entry, minlength=weights.size).reshape(weights.shape)
-
-    def log_density(weights: np.ndarray) -> np.ndarray:
-        concentration = unknowns.concentration(weights)
-        terms = np.bincount(entry, gammaln(concentration.ravel()[entry] + count), weights.size)
-        likelihood = terms.reshape(weights.shape) - n_given * gammaln(concentration)
-        return likelihood + unknowns.row_prior * np.log(weights) - rate * weights
-
-    spread = 2 / np.sqrt(unknowns.row_prior + n_given)
-    proposed = weights * np.exp(spread * rng.standard_normal(weights.shape))
-    gain = log_density(proposed) - log_density(weights)
-    return np.where(gain > -rng.standard_exponential(weights.shape), proposed, weights)
 
 
 def _one_by_one(patterns: Patterns, rng: np.random.Generator) -> Patterns:

@@ -14,12 +14,10 @@ from blindspot_pp.aggregation.bayes.predictive import agreement
 from blindspot_pp.aggregation.bayes.priors import Priors
 from blindspot_pp.aggregation.bayes.summaries import to_dataset
 from blindspot_pp.aggregation.bayes.unknowns import (
-    LEAST_PROBABILITY,
     Draws,
     Start,
     Unknowns,
     dirichlet,
-    log_table,
     unpadded,
 )
 from blindspot_pp.aggregation.em import DawidSkene
@@ -31,13 +29,15 @@ from blindspot_pp.aggregation.sweep import Tiled, Totals
 from blindspot_pp.aggregation.votes import Votes
 from blindspot_pp.notices import warn
 
+MAX_CLASSES = 200
 MAX_KEPT_ENTRIES = 1_000_000_000
 MAX_GIBBS_ITEMS = 200_000_000
 _USUAL_KEPT_ENTRIES = 30_000_000
-_USUAL_DRAWS, _FEWEST_DRAWS = 1000, 25
-_NUTS_UNKNOWNS, _NUTS_WORK = 100, 50_000
+_USUAL_DRAWS, _FEWEST_DRAWS = 1000, 50
+_NUTS_UNKNOWNS = 64
+_NUTS_WORK, _POOLED_NUTS_WORK = 12_000, 5_000_000  # patterns x confusion entries
 _ACCEPT_RATES = 0.9, 0.99
-_GIBBS_WORK = 1.5e9  # chains stop short of settling here: about 5 seconds on one core
+_GIBBS_WORK = 1.5e9  # chains run on until they settle or reach this: about 10 seconds on one core
 _START_LABELS = 30
 
 
@@ -110,7 +110,8 @@ class _Run:
             return self.method.sampler == "nuts" and self.unknowns.size > 0
         work = len(self.patterns.size) * self.unknowns.fixed.size
         is_small = self.unknowns.size <= _NUTS_UNKNOWNS and work <= _NUTS_WORK
-        return self.problem.setting.pooled or is_small or 4 * work <= self.votes.labels.sum()
+        is_pooled = self.problem.setting.pooled and work <= _POOLED_NUTS_WORK
+        return is_pooled or is_small or 10 * work <= self.votes.labels.sum()
 
     def by_nuts(self) -> tuple[Draws, Diagnostics, int]:
         data, warmup = ModelData.of(self.patterns, self.unknowns), self.method.warmup
@@ -145,11 +146,13 @@ class _Run:
             found = self._settle("gibbs", draws)
             wanted = thin * max(2, 3 * convergence.LEAST_ESS / found.ess)
             longer = int(min(wanted, (affordable - n_steps) / n_draws))
-            if found.ok or method.thin or longer <= thin:
+            is_sticky = found.ess < found.n_draws / 4  # otherwise only more draws would help
+            if found.ok or method.thin or longer <= thin or not is_sticky:
                 break
             thin = longer
         if not found.ok:
-            _doubt(found, f"thin={5 * thin}, warmup={max(n_steps, 5 * method.warmup)}")
+            more = f"thin={5 * thin}" if is_sticky else f"draws={4 * n_draws}, thin={thin}"
+            _doubt(found, f"{more}, warmup={max(n_steps, 5 * method.warmup)}")
         return draws, found, n_steps
 
     def _start(self) -> Start:
@@ -174,6 +177,11 @@ class _Run:
 
 
 def _n_draws(method: Bayes, setting: Setting) -> int:
+    if len(setting.classes) > MAX_CLASSES:
+        raise ValueError(
+            f"{len(setting.classes):,} classes are over the sampling limit of {MAX_CLASSES}; "
+            'check that the label column is not free text, or use method="auto"'
+        )
     per_draw = method.chains * len(setting.annotators) * len(setting.classes) ** 2
     n_draws = method.draws or min(max(_USUAL_KEPT_ENTRIES // per_draw, _FEWEST_DRAWS), _USUAL_DRAWS)
     if n_draws * per_draw > MAX_KEPT_ENTRIES:
@@ -188,8 +196,8 @@ def _n_draws(method: Bayes, setting: Setting) -> int:
 def _step_work(patterns: Patterns, unknowns: Unknowns, n_chains: int) -> float:
     """The cost of a Gibbs step, in labels swept for one chain."""
     n_classes = len(unknowns.share_prior)
-    per_chain = patterns.weight @ patterns.size * n_classes / 3 + 25 * unknowns.fixed.size
-    return 150_000 + n_chains * per_chain
+    per_chain = patterns.weight @ patterns.size * n_classes / 3 + 20 * unknowns.fixed.size
+    return 100_000 + n_chains * per_chain
 
 
 def _doubt(found: Diagnostics, remedy: str) -> None:
@@ -204,10 +212,10 @@ def _parameters(
     setting: Setting, unknowns: Unknowns, prior: np.ndarray, confusion: np.ndarray
 ) -> DawidSkene:
     """The posterior means. A stranger's rows are the mean of those that were sampled."""
-    population = unknowns.row_prior * LEAST_PROBABILITY**0.5
+    population = unknowns.row_prior * 1e-9  # decides only a class with no sampled row
     np.add.at(population, unknowns.truth, confusion[unknowns.annotator, unknowns.truth])
     slots = np.empty((setting.n_slots, *population.shape), np.float32)
     slots[:] = population / population.sum(axis=1, keepdims=True)
     slots[: len(confusion)] = confusion
-    log_prior = np.log(np.maximum(prior, LEAST_PROBABILITY), dtype=np.float32)
-    return DawidSkene(log_table(Knowledge.of(setting), slots), log_prior)
+    known = Knowledge.of(setting)
+    return DawidSkene(known.log_table(slots), known.log_prior(prior.astype(np.float32)))

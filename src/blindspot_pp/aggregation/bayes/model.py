@@ -10,9 +10,9 @@ import numpyro.distributions as dist
 from jax import Array
 
 from blindspot_pp.aggregation.bayes.priors import Priors
-from blindspot_pp.aggregation.bayes.unknowns import LEAST_PROBABILITY, Unknowns
+from blindspot_pp.aggregation.bayes.unknowns import Unknowns
 from blindspot_pp.aggregation.kernel import IMPOSSIBLE, by_cell, evidence, posterior
-from blindspot_pp.aggregation.knowledge import allowed_by
+from blindspot_pp.aggregation.knowledge import allowed_by, floored_log
 from blindspot_pp.aggregation.patterns import Patterns, find_patterns
 from blindspot_pp.aggregation.setting import known_classes, make_setting
 from blindspot_pp.labels.inputs import as_labels
@@ -34,14 +34,14 @@ class ModelData(NamedTuple):
     @classmethod
     def of(cls, patterns: Patterns, unknowns: Unknowns) -> "ModelData":
         """Padded to one of a few sizes, so that a new data set seldom compiles anything."""
-        owner, entry = entries_of(patterns.start, patterns.size)
-        cell = patterns.cell[entry]
-        count = np.ones(len(entry)) if patterns.count is None else patterns.count[entry]
+        patterns = patterns.within(slice(None))
+        owner, cell = np.repeat(np.arange(len(patterns.size)), patterns.size), patterns.cell
+        count = np.ones(len(cell)) if patterns.count is None else patterns.count
         n_patterns = _rounded_up(len(patterns.size))
         weight = _padded(patterns.weight.astype(float), n_patterns, 0)
         gold = _padded(patterns.gold, n_patterns, -1)
         n_cells = unknowns.fixed.shape[0] * unknowns.fixed.shape[1]
-        if n_cells * len(patterns.size) <= _MOST_CELLS_PER_ENTRY * len(entry):
+        if n_cells * len(patterns.size) <= _MOST_CELLS_PER_ENTRY * len(cell):
             counts = np.zeros((n_cells, n_patterns))
             counts[cell, owner] = count
             return cls(unknowns, np.arange(n_cells)[:, None], counts, None, weight, gold)
@@ -72,15 +72,20 @@ def dawid_skene(data: ModelData) -> tuple[Array, Array]:
     else:
         prior = numpyro.deterministic("prior", unknowns.fixed_shares)
 
-    concentration = unknowns.row_prior
-    if unknowns.rate is not None:
-        population = dist.Gamma(unknowns.row_prior, unknowns.rate).to_event(2)
-        concentration = unknowns.concentration(numpyro.sample("population", population))
+    concentration = unknowns.row_prior[unknowns.truth]
+    if unknowns.has_population:
+        weights = numpyro.sample(
+            "weights", dist.Gamma(unknowns.row_prior, unknowns.rate).to_event(2)
+        )
+        level = numpyro.sample("level", dist.LogNormal(jnp.log(unknowns.skill), 1.0))
+        with numpyro.plate("annotator", len(unknowns.fixed)):
+            skill = level * numpyro.sample("relative_skill", dist.Exponential(1.0))
+        concentration = unknowns.concentration(weights, skill)
 
     confusion = unknowns.fixed
     if len(unknowns.truth):
         with numpyro.plate("free_row", len(unknowns.truth)):
-            rows = numpyro.sample("rows", dist.Dirichlet(concentration[unknowns.truth]))
+            rows = numpyro.sample("rows", dist.Dirichlet(concentration))
         numpyro.factor("history", jnp.sum(unknowns.history * jnp.log(rows)))
         confusion = confusion.at[unknowns.annotator, unknowns.truth].set(rows, unique_indices=True)
     numpyro.deterministic("confusion", confusion)
@@ -96,15 +101,9 @@ def log_likelihood(data: ModelData, prior: Array, confusion: Array) -> Array:
     by_pattern = evidence(table, data.cells, data.counts)
     if data.owner is not None:
         by_pattern = jax.ops.segment_sum(by_pattern, data.owner, len(data.weight))
-    log_prior = jnp.log(jnp.maximum(prior, LEAST_PROBABILITY))[None]
+    log_prior = floored_log(jnp.asarray(prior))[None]
     allowed = allowed_by(data.gold, len(prior))
     return posterior(by_pattern, jnp.where(allowed, log_prior, IMPOSSIBLE))[1] @ data.weight
-
-
-def entries_of(start: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of `size` entries from `start`: each entry's run, and its position."""
-    owner = np.repeat(np.arange(len(size)), size)
-    return owner, np.arange(len(owner)) + (start - (np.cumsum(size) - size))[owner]
 
 
 def _rounded_up(n: int) -> int:

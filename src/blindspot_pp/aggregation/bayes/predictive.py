@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blindspot_pp.aggregation.bayes.model import entries_of
 from blindspot_pp.aggregation.bayes.unknowns import Draws
 from blindspot_pp.aggregation.patterns import Patterns
 
 STATISTICS = ("pairs that agree", "unanimous items", "items with no majority")
 _REPLICATES = 200
-_MOST_ENTRIES = 20_000
+_MOST_LABELS = 20_000
+_LABELS_PER_MULTINOMIAL = 5  # what one multinomial draw costs, in single labels
 
 
 class Agreement(NamedTuple):
@@ -26,10 +26,11 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
     chosen = _some_items(patterns, rng)
     if not len(chosen):
         return Agreement(np.full(len(STATISTICS), np.nan), np.full((1, len(STATISTICS)), np.nan))
-    item, entry = entries_of(patterns.start[chosen], patterns.size[chosen])
-    annotator, label = np.divmod(patterns.cell[entry], n_classes)
-    count = np.ones(len(entry), int) if patterns.count is None else patterns.count[entry]
-    gold, shape = patterns.gold[chosen], (n_classes, len(chosen))
+    some = patterns.within(chosen)  # type: ignore[arg-type]
+    item = np.repeat(np.arange(len(chosen)), some.size)
+    annotator, label = np.divmod(some.cell, n_classes)
+    count = np.ones(len(item), int) if some.count is None else some.count
+    gold, shape = some.gold, (n_classes, len(chosen))
 
     def votes(item: np.ndarray, label: np.ndarray, count: np.ndarray | None) -> np.ndarray:
         return np.bincount(label * shape[1] + item, count, np.prod(shape)).reshape(shape)
@@ -37,7 +38,7 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
     observed = _statistics(votes(item, label, count))
     pair, place = np.unique(item * n_annotators + annotator, return_inverse=True)
     (item, annotator), count = np.divmod(pair, n_annotators), np.bincount(place, count).astype(int)
-    one_at_a_time = count.sum() < 5 * len(count)
+    one_at_a_time = count.sum() < _LABELS_PER_MULTINOMIAL * len(count)
     if one_at_a_time:
         item, annotator = item.repeat(count), annotator.repeat(count)
 
@@ -58,13 +59,14 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
 
 def _some_items(patterns: Patterns, rng: np.random.Generator) -> np.ndarray:
     """The pattern of each item in the check, all of which have two labels or more."""
-    several = patterns.size > 1
+    several, cost = patterns.size > 1, 1.0
     if patterns.count is not None:
         several |= patterns.count[patterns.start] > 1
+        cost = min(patterns.count.mean(), _LABELS_PER_MULTINOMIAL)
     weight = (patterns.weight * several).astype(np.int64)
-    n_entries = weight @ patterns.size
-    if n_entries > _MOST_ENTRIES:
-        n_items = -(-weight.sum() * _MOST_ENTRIES // n_entries)
+    n_labels = cost * (weight @ patterns.size)
+    if n_labels > _MOST_LABELS:
+        n_items = int(np.ceil(weight.sum() / n_labels * _MOST_LABELS))
         places = rng.choice(weight.sum(), n_items, replace=False)
         return np.searchsorted(weight.cumsum(), np.sort(places), side="right")
     return np.repeat(np.arange(len(weight)), weight)

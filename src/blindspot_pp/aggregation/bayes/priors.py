@@ -1,11 +1,9 @@
 """What the Bayesian model believes before it sees a label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
-
-from blindspot_pp.aggregation.history import one_coin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,17 +14,14 @@ class Priors:
     """The Dirichlet concentration of the class shares. 1 is flat."""
     accuracy: float | Sequence[float] = 2 / 3
     """The expected chance that an item of a class gets that class as its label."""
-    strength: float | None = None
-    """How many labels per class `accuracy` is worth. By default 3 x sqrt(classes - 1)."""
-    similarity: float = 6.0
-    """How many labels per class the population is expected to be worth to one annotator."""
+    strength: float = 3.0
+    """About how many labels per class `accuracy` is worth."""
+    skill: float = 8.0
+    """With several annotators, how many more right labels per class each is typically credited."""
 
     def __post_init__(self) -> None:
-        for name in "shares", "accuracy", "strength", "similarity":
-            value = getattr(self, name)
-            if name == "strength" and value is None:
-                continue
-            per_class = name in ("shares", "accuracy")
+        for name in (field.name for field in fields(Priors)):
+            value, per_class = getattr(self, name), name in ("shares", "accuracy")
             values, limit = np.asarray(value), 1 if name == "accuracy" else np.inf
             is_numeric = values.dtype.kind in "iuf" and values.ndim <= per_class
             if not is_numeric or not ((values > 0) & (values < limit)).all():
@@ -40,13 +35,15 @@ class Priors:
         """The Dirichlet concentration of the class shares, (class,)."""
         return self._per_class("shares", n_classes)
 
-    def on_rows(self, n_classes: int) -> np.ndarray:
-        """The Dirichlet concentration of each row of the population's matrix, (truth, label)."""
-        strength = self.strength or 3 * np.sqrt(max(n_classes - 1, 1))
-        accuracy = self._per_class("accuracy", n_classes)
-        return strength * np.vstack(
-            [one_coin(accuracy[[k]], n_classes)[0, k] for k in range(n_classes)]
-        )
+    def on_rows(self, n_classes: int) -> tuple[np.ndarray, float]:
+        """The (truth, label) shape, and the rate, of Gamma weights that add up to `strength`.
+
+        The shape grows with the classes, or each single mistake's would be too near 0 to sample.
+        """
+        n_others = max(n_classes - 1, 1)
+        right = self._per_class("accuracy", n_classes)[:, None]
+        expected = np.where(np.eye(n_classes, dtype=bool), right, (1 - right) / n_others)
+        return self.strength * expected * n_others**0.5, n_others**0.5
 
     def _per_class(self, name: str, n_classes: int) -> np.ndarray:
         values = np.asarray(getattr(self, name), dtype=float)

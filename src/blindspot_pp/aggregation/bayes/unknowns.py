@@ -2,17 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from blindspot_pp.aggregation.bayes.priors import Priors
-from blindspot_pp.aggregation.kernel import IMPOSSIBLE
-from blindspot_pp.aggregation.knowledge import Knowledge
+from blindspot_pp.aggregation.kernel import IMPOSSIBLE, by_annotator
+from blindspot_pp.aggregation.knowledge import Knowledge, floored_log
 from blindspot_pp.aggregation.setting import Setting
 
 LEAST_PROBABILITY = 1e-30
-
-log_table = jax.jit(Knowledge.log_table)
 
 
 class Draws(NamedTuple):
@@ -32,8 +29,9 @@ class Unknowns(NamedTuple):
 
     share_prior: Any  # (class,): Dirichlet concentration
     fixed_shares: Any  # (class,), or None if they are sampled
-    row_prior: Any  # (truth, label): Dirichlet concentration of the population's matrix
-    rate: Any  # (truth, 1): of the population's Gamma weights; None with a single annotator
+    row_prior: Any  # (truth, label): a lone source's concentration, or the weights' Gamma shape
+    rate: Any  # the weights' Gamma rate
+    skill: Any  # the median of the annotators' mean skill
     fixed: Any  # (annotator, truth, label): the rows that are held, and zeros elsewhere
     annotator: Any  # (free row,)
     truth: Any  # (free row,)
@@ -41,18 +39,16 @@ class Unknowns(NamedTuple):
 
     @classmethod
     def of(cls, setting: Setting, priors: Priors) -> "Unknowns":
-        n_annotators, n_classes = len(setting.annotators), len(setting.classes)
+        n_classes = len(setting.classes)
         free = np.full((setting.n_slots, n_classes, n_classes), np.nan, np.float32)
-        fixed = np.exp(unpadded(log_table(Knowledge.of(setting), free), setting), dtype=float)
+        fixed = np.exp(unpadded(Knowledge.of(setting).log_table(free), setting), dtype=float)
         annotator, truth = np.nonzero(np.isnan(fixed[..., 0]))
         history = np.zeros_like(fixed) if setting.pseudo_counts is None else setting.pseudo_counts
-        row_prior = priors.on_rows(n_classes)
-        rate = row_prior.sum(axis=1, keepdims=True) / priors.similarity
         return cls(
             priors.on_shares(n_classes),
             setting.prior,
-            row_prior,
-            rate if n_annotators > 1 else None,
+            *priors.on_rows(n_classes),
+            priors.skill,
             np.nan_to_num(fixed),
             annotator,
             truth,
@@ -64,12 +60,15 @@ class Unknowns(NamedTuple):
         """How many numbers are free among the class shares and the confusion matrices."""
         return (len(self.truth) + (self.fixed_shares is None)) * (len(self.share_prior) - 1)
 
-    def concentration(self, weights: Any) -> Any:
-        """The Dirichlet prior of an annotator's rows, given the population's weights.
+    @property
+    def has_population(self) -> bool:
+        """Whether there are several annotators, who then learn from each other."""
+        return len(self.fixed) > 1
 
-        The added label keeps any mistake from becoming impossible for everyone.
-        """
-        return weights + 1 / len(self.share_prior)
+    def concentration(self, weights: Any, skill: Any) -> Any:
+        """The Dirichlet prior of each (..., free row, label), given the population."""
+        is_right = self.truth[:, None] == np.arange(len(self.share_prior))[None]
+        return 1 + weights[..., self.truth, :] + is_right * skill[..., self.annotator, None]
 
     def confusion(self, rows: np.ndarray) -> np.ndarray:
         """Whole matrices (..., annotator, truth, label) from the (..., free row, label) rows."""
@@ -88,9 +87,7 @@ class Start(NamedTuple):
 
 def unpadded(table: Any, setting: Setting) -> np.ndarray:
     """A (cell, truth) table as (annotator, truth, label), without the spare annotators."""
-    n_classes = len(setting.classes)
-    slots = np.asarray(table).reshape(-1, n_classes, n_classes)
-    return slots[: len(setting.annotators)].swapaxes(1, 2)
+    return by_annotator(np.asarray(table), len(setting.classes))[: len(setting.annotators)]
 
 
 def side_by_side(draws: Draws, n_slots: int) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +97,7 @@ def side_by_side(draws: Draws, n_slots: int) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(divide="ignore"):
         logs = np.log(draws.confusion, dtype=np.float32)
     table[:n_annotators] = np.maximum(logs, IMPOSSIBLE).transpose(1, 3, 2, 0)
-    log_prior = np.log(np.maximum(draws.prior.T, LEAST_PROBABILITY), dtype=np.float32)
+    log_prior = floored_log(draws.prior.T.astype(np.float32))
     return table.reshape(n_slots * n_classes, -1), log_prior
 
 

@@ -1,0 +1,69 @@
+"""`blindspot-pp compare`: several methods on the same files, side by side."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+@option_groups
+def command(
+    labels: LabelFiles,
+    model: Model,
+    methods: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Any of majority, em, auto and bayes. By default, all."),
+    ] = None,
+    truth: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Classes to score against, which no method sees."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the table as data, a row per method; - is CSV on standard output.",
+        ),
+    ] = None,
+    disagreements: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every item with several answers.")
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the class shares, as .png, .svg or .pdf."),
+    ] = None,
+) -> None:
+    """Show each method's class shares, agreement and time, and its scores against a truth."""
+    from blindspot_pp.aggregation.comparison import USUAL_METHODS, compare
+    from blindspot_pp.aggregation.methods import as_method
+    from blindspot_pp.labels.files import check_destinations, read_truth, write_table
+    from blindspot_pp.storage import atomic_write
+
+    chosen = [as_method(name) for name in split(methods) or USUAL_METHODS]
+    if plot is not None and plot.suffix.lower() not in _PICTURES:
+        raise ValueError(f"cannot draw {plot}; end the name with {', '.join(_PICTURES)}")
+    if plot is not None and all(method.name != "bayes" for method in chosen):
+        raise ValueError("--plot draws the posterior; add bayes to --methods")
+    inputs = [*labels.files, truth, model.gold, model.history]
+    check_destinations([output, disagreements], inputs, others=[plot])
+    reading = labels.read()
+    known = None if truth is None else read_truth(truth, reading.labels)
+    comparison = compare(reading.labels, chosen, known, **model.arguments(reading))
+
+    if plot is not None:
+        from blindspot_pp.report.comparison import plot_comparison
+
+        with atomic_write(plot) as scratch:
+            plot_comparison(comparison).savefig(scratch, format=plot.suffix[1:].lower())
+    if disagreements is not None:
+        write_table(comparison.disagreements.reset_index(), disagreements)
+    if output is not None:
+        write_table(comparison.table.reset_index(), output)
+    if "-" not in (str(output), str(disagreements)):
+        print(comparison)

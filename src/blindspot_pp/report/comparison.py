@@ -1,0 +1,50 @@
+"""The picture of each method's class shares over the Bayesian posterior."""
+
+from itertools import cycle
+
+from matplotlib.figure import Figure
+
+from blindspot_pp.aggregation import bayes
+from blindspot_pp.aggregation.comparison import Comparison
+from blindspot_pp.aggregation.scores import positive_class
+from blindspot_pp.notices import listing
+
+_MOST_CLASSES, _COLUMNS = 12, 3
+
+
+def plot_comparison(comparison: Comparison) -> Figure:
+    """A panel per class: the posterior of its share, and a line at each other method's estimate.
+
+    Of two classes only the positive one is drawn, and of many the 12 largest.
+    """
+    results = comparison.results
+    sampled = next((name for name, r in results.items() if r.posterior is not None), None)
+    if sampled is None:
+        raise ValueError(f"the plot needs the method 'bayes', but only {listing(results)} ran")
+    result = results[sampled]
+    classes, interval = result.data.classes, bayes.prior_interval(result.posterior)
+    shown = sorted((-result.fit.prior).argsort()[:_MOST_CLASSES])
+    if len(classes) == 2:
+        shown = [positive_class(result)]
+
+    n_columns, n_rows = min(len(shown), _COLUMNS), -(-len(shown) // _COLUMNS)
+    figure = Figure((max(6, 3.5 * n_columns), 2.6 * n_rows + 0.8), layout="constrained")
+    for place, k in enumerate(shown, 1):
+        axes = figure.add_subplot(n_rows, n_columns, place)
+        draws = result.posterior["prior"].to_numpy()[..., k].ravel().astype(float)
+        span = draws.min() - 1e-4, draws.max() + 1e-4  # a share that is held has no width
+        handles = {sampled: axes.hist(draws, 40, range=span, color="0.7")[2][0]}
+        handles["90% interval"] = axes.axvspan(*interval.iloc[k], color="0.93", zorder=0)
+        others = (name for name in results if name != sampled)
+        for number, (name, style) in enumerate(zip(others, cycle(["-", "--", "-.", ":"]))):
+            handles[name] = axes.axvline(results[name].fit.prior[k], color=f"C{number}", ls=style)
+        axes.set_xlabel(f"share of {listing([classes[k]])}", parse_math=False)
+        axes.set_yticks([])
+        axes.locator_params("x", nbins=5)
+        axes.spines[["top", "right", "left"]].set_visible(False)
+    legend = figure.legend(
+        handles.values(), handles, loc="outside lower center", ncols=5, frameon=False
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
