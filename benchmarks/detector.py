@@ -1,30 +1,25 @@
-"""Measure the detector against the paper's pipeline, on planted data, and in a control loop.
+"""Measure the detector's decisions: against the paper's pipeline, on planted data, and guarding.
 
 Run: python benchmarks/detector.py [SECTION ...] [--cache DIR]
 """
 
 import argparse
 import runpy
-import time
-import tracemalloc
 import warnings
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
-from threadpoolctl import threadpool_limits
 
 from blindspot_pp import BlindspotWarning
 from blindspot_pp.classifier import BlindSpotDetector
 from blindspot_pp.domains import catcher
 from blindspot_pp.experiments import Cell, evaluate, run_cells
 from blindspot_pp.experiments.cells import GAMES, ORACLES, gather
-from blindspot_pp.experiments.pipelines import PIPELINES
-from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns, oracle_in_the_loop
+from blindspot_pp.oil import oracle_in_the_loop
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "guarded_mountain_car.py"
 CONDITIONS = list(product(GAMES, ORACLES, ["C", "D-A", "D-AM", "R-A", "R-AM"]))
@@ -41,13 +36,6 @@ def table(header, rows):
 
 def cells(pipeline, budget):
     return [Cell(game, kind, oracle, budget, pipeline) for game, oracle, kind in CONDITIONS]
-
-
-def seconds(function, *arguments):
-    """Processor time, which other work on the machine disturbs least."""
-    began = time.process_time()
-    function(*arguments)
-    return time.process_time() - began
 
 
 def regret(options):
@@ -182,64 +170,7 @@ def example(_):
     )
 
 
-def fit_time(_):
-    """Both pipelines side by side on the same feedback, after a first fit has warmed them up."""
-    rows = []
-    for game in GAMES:
-        logs = [
-            gather(c, 0, run)[1] for c in cells("best", 4000) if c.game == game for run in (0, 1)
-        ]
-        fits = PIPELINES["paper"], PIPELINES["best"]
-        times = [[seconds(fit, log, i) for fit in fits] for i, log in enumerate([logs[0], *logs])]
-        paper, best = np.mean(times[1:], axis=0)
-        rows.append([game, f"{paper:.3f}", f"{best:.3f}", f"{best / paper:.2f}"])
-    table(["Fit of 4,000 labels", "paper (s)", "best (s)", "Ratio"], rows)
-
-
-def scaling(_):
-    rows = []
-    for n in (10_000, 100_000, 1_000_000):
-        rng = np.random.default_rng(0)
-        points = rng.random((n, 20))
-        labels = in_disc(points) & (rng.random(n) < 0.4)
-        peer = f"{seconds(forest().fit, points, labels):.1f}" if n < 1_000_000 else "not run"
-        tracemalloc.start()
-        elapsed = seconds(Exact().fit, points, labels)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        rows.append([f"{n:,}", f"{elapsed:.1f}", f"{peak / 1e6:,.0f}", peer])
-    table(["Labels of 20 features", "Fit (s)", "Peak (MB)", "One random forest (s)"], rows)
-
-
-def step_time(_):
-    """The time that the wrapper adds to a step."""
-    script = runpy.run_path(str(EXAMPLE))
-    car, expert = script["make_task"]()
-    lake, roam = gym.make("FrozenLake8x8-v1"), lambda cell: (cell * 7 + 1) % 4
-    tasks = {
-        "MountainCarContinuous": (car, script["agent"], expert),
-        "FrozenLake (discrete)": (lake, roam, lambda cell: roam(cell) if cell % 5 else 2),
-    }
-
-    def added(env, model, policy, expert, episodes):
-        bare, guarded = AskForHelp(env, lambda _: False, expert), AskForHelp(env, model, expert)
-        episode_returns(bare, policy, episodes)
-        alone = seconds(episode_returns, env, policy, episodes) / bare.steps
-        return 1e6 * (seconds(episode_returns, guarded, policy, episodes) / guarded.steps - alone)
-
-    rows = []
-    for name, (env, policy, expert) in tasks.items():
-        log = collect_corrections(env, policy, expert, 4000)
-        ours = added(env, Exact().fit(*log), policy, expert, 100)
-        peer = added(env, forest().fit(*log[:2]), policy, expert, 10)
-        rows.append([name, f"{ours:,.0f}", f"{peer:,.0f}", f"{peer / ours:.0f}x"])
-    table(["Added to a step", "Detector (µs)", "Random forest (µs)", "Gain"], rows)
-
-
-SECTIONS = {
-    section.__name__: section
-    for section in (regret, suggestions, planted, example, fit_time, scaling, step_time)
-}
+SECTIONS = {section.__name__: section for section in (regret, suggestions, planted, example)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -248,7 +179,6 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, help="processes for the regret runs")
     options = parser.parse_args()
     warnings.simplefilter("ignore", BlindspotWarning)
-    threadpool_limits(1)
     for name in options.sections or SECTIONS:
         print(f"## {name}\n")
         SECTIONS[name](options)

@@ -83,7 +83,9 @@ def observation_columns(table: pd.DataFrame, features: Sequence[str]) -> pd.Data
     for name in features:
         cells = table[require_column(table.columns, name)]
         columns[name] = _numbers(cells, _FLAGS)
-        _refuse(cells, ~np.isfinite(columns[name]), "give a number, or choose others with --feature")
+        _refuse(
+            cells, ~np.isfinite(columns[name]), "give a number, or choose others with --feature"
+        )
     return pd.DataFrame(columns)
 
 

@@ -90,7 +90,7 @@ def fit(observations: np.ndarray, unacceptable: np.ndarray, exact: np.ndarray, *
     cells = 4 * met + 2 * np.where(exact, EXACT, MISMATCH) + unacceptable
     counts = np.bincount(cells, minlength=4 * len(observations)).reshape(-1, 2, 2)
     joint = _fit_jointly(observations, counts, met, **how)
-    judged, known = counts[:, EXACT].any(axis=1), known_blind(counts)
+    judged, known = counts[:, EXACT].sum(axis=1) > 0, known_blind(counts)
     if exact.all() or min(known.sum(), (judged & ~known).sum()) < _ENOUGH_EXACT:
         return joint
 

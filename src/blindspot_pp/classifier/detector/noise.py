@@ -166,7 +166,7 @@ def known_blind(counts: np.ndarray) -> np.ndarray:
 
 
 def suspect(counts: np.ndarray) -> np.ndarray:
-    return (counts[:, :, 1] > 0).any(axis=1)
+    return counts[:, :, 1].sum(axis=1) > 0
 
 
 def n_visits(counts: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ def _fit_content(fit: Fit) -> dict[str, Any]:
 def _restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
     scorer = saved["scorer"]
     members = _unpack(scorer.pop("members", None), trusted)
-    parts = {
+    parts: dict[str, Any] = {
         "coverage": Coverage(**saved["coverage"]),
         "scorer": Trees(**scorer) if members is None else Committee(members, **scorer),
         "noise": NoiseModel(**saved["noise"]),

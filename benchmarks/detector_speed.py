@@ -1,0 +1,89 @@
+"""Time the detector's fit and the wrapper's step.
+
+Run: python benchmarks/detector_speed.py
+"""
+
+import runpy
+import time
+import tracemalloc
+import warnings
+
+import gymnasium as gym
+import numpy as np
+from detector import EXAMPLE, Exact, cells, forest, in_disc, table
+from threadpoolctl import threadpool_limits
+
+from blindspot_pp import BlindspotWarning
+from blindspot_pp.experiments.cells import GAMES, gather
+from blindspot_pp.experiments.pipelines import PIPELINES
+from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns
+
+
+def seconds(function, *arguments):
+    """Processor time, which other work on the machine disturbs least."""
+    began = time.process_time()
+    function(*arguments)
+    return time.process_time() - began
+
+
+def fit_time():
+    """Both pipelines side by side on the same feedback, after a first fit has warmed them up."""
+    rows = []
+    for game in GAMES:
+        logs = [gather(cell, 0, 0)[1] for cell in cells("best", 4000) if cell.game == game]
+        fits = PIPELINES["paper"], PIPELINES["best"]
+        times = [[seconds(fit, log, i) for fit in fits] for i, log in enumerate([logs[0], *logs])]
+        paper, best = np.mean(times[1:], axis=0)
+        rows.append([game, f"{paper:.3f}", f"{best:.3f}", f"{best / paper:.2f}"])
+    table(["Fit of 4,000 labels", "paper (s)", "best (s)", "Ratio"], rows)
+
+
+def scaling():
+    rows = []
+    for n in (10_000, 100_000, 1_000_000):
+        rng = np.random.default_rng(0)
+        points = rng.random((n, 20))
+        labels = in_disc(points) & (rng.random(n) < 0.4)
+        tracemalloc.start()
+        elapsed = seconds(Exact().fit, points, labels)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        rows.append([f"{n:,}", f"{elapsed:.1f}", f"{peak / 1e6:,.0f}", f"{1e6 * elapsed / n:.0f}"])
+    table(["Labels of 20 features", "Fit (s)", "Peak (MB)", "Per label (µs)"], rows)
+
+
+def step_time():
+    """The time that the wrapper adds to a step."""
+    script = runpy.run_path(str(EXAMPLE))
+    car, expert = script["make_task"]()
+    lake, roam = gym.make("FrozenLake8x8-v1"), lambda cell: (cell * 7 + 1) % 4
+    tasks = {
+        "MountainCarContinuous": (car, script["agent"], expert),
+        "FrozenLake (discrete)": (lake, roam, lambda cell: roam(cell) if cell % 5 else 2),
+    }
+
+    def added(env, model, policy, expert, episodes):
+        bare, guarded = AskForHelp(env, lambda _: False, expert), AskForHelp(env, model, expert)
+        episode_returns(bare, policy, episodes)
+        alone = seconds(episode_returns, env, policy, episodes) / bare.steps
+        return 1e6 * (seconds(episode_returns, guarded, policy, episodes) / guarded.steps - alone)
+
+    rows = []
+    for name, (env, policy, expert) in tasks.items():
+        log = collect_corrections(env, policy, expert, 4000)
+        ours = added(env, Exact().fit(*log), policy, expert, 100)
+        peer = added(env, forest().fit(*log[:2]), policy, expert, 5)
+        rows.append([name, f"{ours:,.0f}", f"{peer:,.0f}", f"{peer / ours:.0f}x"])
+    table(["Added to a step", "Detector (µs)", "Random forest (µs)", "Gain"], rows)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", BlindspotWarning)
+    threadpool_limits(1)
+    print(
+        "Processor time on one thread. Both pipelines fit the same feedback, of every type and "
+        "oracle. The wrapper's peer is scikit-learn's random forest of 100 trees.\n"
+    )
+    fit_time()
+    scaling()
+    step_time()
