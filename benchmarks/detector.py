@@ -11,6 +11,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from common import print_table
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 
@@ -28,12 +29,6 @@ RUNS = 25
 Exact = partial(BlindSpotDetector, constrained=True)
 
 
-def table(header, rows):
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
-
-
 def cells(pipeline, budget):
     return [Cell(game, kind, oracle, budget, pipeline) for game, oracle, kind in CONDITIONS]
 
@@ -48,7 +43,7 @@ def regret(options):
     rates = [paper.query_rate.mean("run"), best.query_rate.mean("run"), ideal]
     figures = np.column_stack(regrets + rates)
     names = [*(", ".join(condition) for condition in CONDITIONS), "**mean**"]
-    table(
+    print_table(
         ["Cell", "Regret: paper", "best", "best, 1,000 labels", "Asked: paper", "best", "truth"],
         [
             [name, *(f"{abs(x):.3f}" for x in row[:3]), *(f"{x:.0%}" for x in row[3:])]
@@ -104,7 +99,7 @@ def suggestions(_):
             for plan in plans.values()
         )
         rows.append([name, *(f"{plain:.3f} ({weighted:.3f})" for plain, weighted in means)])
-    table(["F1 (visit-weighted)", *plans], rows)
+    print_table(["F1 (visit-weighted)", *plans], rows)
 
 
 def planted(_):
@@ -139,7 +134,7 @@ def planted(_):
         name: np.mean([scores(*case, seed) for seed in range(5)], axis=0)
         for name, case in cases.items()
     }
-    table(
+    print_table(
         ["4,000 labels", "Brier: forest", "detector"],
         [[name, *(f"{x:.4f}" for x in mean)] for name, mean in means.items()],
     )
@@ -161,7 +156,7 @@ def example(_):
     reward, asked = np.array([drive(script["learn"](seed)) for seed in range(10)]).T
     recovered = (reward - never) / (always - never)
     print(f"Never asking returns {never:.1f}, and always asking {always:.1f}.\n")
-    table(
+    print_table(
         ["Guarded", "Mean", "Worst"],
         [
             ["Gap recovered", f"{recovered.mean():.0%}", f"{recovered.min():.0%}"],

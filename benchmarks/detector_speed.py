@@ -10,7 +10,8 @@ import warnings
 
 import gymnasium as gym
 import numpy as np
-from detector import EXAMPLE, Exact, cells, forest, in_disc, table
+from common import print_table
+from detector import EXAMPLE, Exact, cells, forest, in_disc
 from threadpoolctl import threadpool_limits
 
 from blindspot_pp import BlindspotWarning
@@ -19,7 +20,7 @@ from blindspot_pp.experiments.pipelines import PIPELINES
 from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns
 
 
-def seconds(function, *arguments):
+def cpu_seconds(function, *arguments):
     """Processor time, which other work on the machine disturbs least."""
     began = time.process_time()
     function(*arguments)
@@ -32,10 +33,12 @@ def fit_time():
     for game in GAMES:
         logs = [gather(cell, 0, 0)[1] for cell in cells("best", 4000) if cell.game == game]
         fits = PIPELINES["paper"], PIPELINES["best"]
-        times = [[seconds(fit, log, i) for fit in fits] for i, log in enumerate([logs[0], *logs])]
+        times = [
+            [cpu_seconds(fit, log, i) for fit in fits] for i, log in enumerate([logs[0], *logs])
+        ]
         paper, best = np.mean(times[1:], axis=0)
         rows.append([game, f"{paper:.3f}", f"{best:.3f}", f"{best / paper:.2f}"])
-    table(["Fit of 4,000 labels", "paper (s)", "best (s)", "Ratio"], rows)
+    print_table(["Fit of 4,000 labels", "paper (s)", "best (s)", "Ratio"], rows)
 
 
 def scaling():
@@ -45,11 +48,11 @@ def scaling():
         points = rng.random((n, 20))
         labels = in_disc(points) & (rng.random(n) < 0.4)
         tracemalloc.start()
-        elapsed = seconds(Exact().fit, points, labels)
+        elapsed = cpu_seconds(Exact().fit, points, labels)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         rows.append([f"{n:,}", f"{elapsed:.1f}", f"{peak / 1e6:,.0f}", f"{1e6 * elapsed / n:.0f}"])
-    table(["Labels of 20 features", "Fit (s)", "Peak (MB)", "Per label (µs)"], rows)
+    print_table(["Labels of 20 features", "Fit (s)", "Peak (MB)", "Per label (µs)"], rows)
 
 
 def step_time():
@@ -65,16 +68,18 @@ def step_time():
     def added(env, model, policy, expert, episodes):
         bare, guarded = AskForHelp(env, lambda _: False, expert), AskForHelp(env, model, expert)
         episode_returns(bare, policy, episodes)
-        alone = seconds(episode_returns, env, policy, episodes) / bare.steps
-        return 1e6 * (seconds(episode_returns, guarded, policy, episodes) / guarded.steps - alone)
+        alone = cpu_seconds(episode_returns, env, policy, episodes) / bare.steps
+        return 1e6 * (
+            cpu_seconds(episode_returns, guarded, policy, episodes) / guarded.steps - alone
+        )
 
     rows = []
     for name, (env, policy, expert) in tasks.items():
-        log = collect_corrections(env, policy, expert, 4000)
+        log = collect_corrections(env, policy, expert, 4000, seed=1000)
         ours = added(env, Exact().fit(*log), policy, expert, 100)
         peer = added(env, forest().fit(*log[:2]), policy, expert, 5)
         rows.append([name, f"{ours:,.0f}", f"{peer:,.0f}", f"{peer / ours:.0f}x"])
-    table(["Added to a step", "Detector (µs)", "Random forest (µs)", "Gain"], rows)
+    print_table(["Added to a step", "Detector (µs)", "Random forest (µs)", "Gain"], rows)
 
 
 if __name__ == "__main__":
