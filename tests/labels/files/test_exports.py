@@ -56,6 +56,17 @@ def test_mturk_pairs_the_items_of_one_hit_by_number():
     assert votes_in(read(content, question="q10")) == [("h1", "w", "c"), ("h2", "w", "a")]
 
 
+def test_mturk_inputs_with_no_number_belong_to_every_item():
+    content = batch(
+        "Input.query Input.doc1 Input.doc2 Answer.fits1 Answer.fits2",
+        ["h1", "w", "Approved", "cats", "d1", "d2", "y", "n"],
+        ["h2", "w", "Approved", "dogs", "d1", "", "n", "n"],
+    )
+    for item in None, ["doc", "query"]:
+        items = read(content, item=item).labels.items.tolist()
+        assert items == ["d1 | cats", "d1 | dogs", "d2 | cats"]
+
+
 @pytest.mark.parametrize(
     ("columns", "cells"),
     [

@@ -110,6 +110,34 @@ def test_counts_declare_their_classes_and_skip_their_totals():
     assert len(reading.labels.notes) == 2
 
 
+def test_counts_with_no_header_lose_no_row():
+    assert read("3,0,1\n0,4,0\n", format="counts").labels.votes().tolist() == [[3, 0, 1], [0, 4, 0]]
+    assert read("1,2,3\n0,4,0\n", format="counts").labels.classes.tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match="may be classes or counts"):
+        read("0,4\n3,1\n", format="counts")
+
+
+@pytest.mark.parametrize(
+    ("content", "n_items"),
+    [
+        ("item,r1,r2\n1,x,x\n2,y,x\nTotal,2,2\n", 2),
+        ("item,r1,r2\nsome,x,x\nnone,y,x\nall,x,y\n", 3),
+        ("rater1,rater2,n\n1,1,30\n1,2,4\nTotal,,34\n", 2),
+    ],
+)
+def test_a_row_of_totals_is_no_item(content, n_items):
+    assert len(read(content).labels.items) == n_items
+
+
+def test_a_wide_parquet_file_keeps_its_index():
+    content = pd.DataFrame({"a": [1, None], "b": [1, 2]}, index=["y", "x"]).to_parquet()
+    assert votes_in(read(content, format="wide")) == [
+        ("x", "b", "2"),
+        ("y", "a", "1"),
+        ("y", "b", "1"),
+    ]
+
+
 MATRIX = np.array([[1, -1, 0, 1], [-1, -1, -1, -1], [0, 0, -1, 1]])
 
 

@@ -95,6 +95,8 @@ def test_an_accent_beyond_the_sample_is_read_or_refused(monkeypatch):
 def test_typed_files_keep_their_types():
     labels = read(json_lines([{"item": "2020-01-01", "label": True}])).labels
     assert (labels.items.tolist(), labels.classes.tolist()) == (["2020-01-01"], [False, True])
+    long_ids = json_lines({"item": item, "label": 1} for item in (1.0, 2**53, 2**53 + 1))
+    assert len(read(long_ids).labels.items) == 3
     mixed = json_lines([{"item": 1, "label": 1}, {"item": "01", "label": "1"}])
     assert votes_in(read(mixed)) == [("01", "1"), ("1", "1")]
 

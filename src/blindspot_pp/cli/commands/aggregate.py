@@ -56,7 +56,7 @@ def command(
         result.save(save)
     if annotators_output is not None:
         write_table(result.annotators.reset_index(), annotators_output)
-    write_table(_answers(result, proba), output)
+    write_table(result.to_frame(proba=proba), output)
 
 
 def _method(name: str, **settings: float | None) -> Any:
@@ -77,19 +77,3 @@ def _outcome(result: Any, method: str) -> str:
     if not result.data.choices and (safe := result.setting.safe) is not None:
         outcome += f", constrained with the safe class {result.data.classes.tolist()[safe]!r}"
     return outcome
-
-
-def _answers(result: Any, proba: bool) -> Any:
-    import pandas as pd
-
-    # The fit is in single precision, so further digits would be noise.
-    columns = {
-        "label": result.labels,
-        "confidence": result.confidence.astype("float32"),
-        "tie": result.ties,
-    }
-    if result.data.weights is not None:
-        columns["n"] = result.data.weights
-    if proba:
-        columns |= {f"p_{name}": shares.astype("float32") for name, shares in result.proba.items()}
-    return pd.DataFrame(columns, copy=False).reset_index()

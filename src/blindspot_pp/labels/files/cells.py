@@ -75,6 +75,11 @@ def one_id(parts: Sequence[Any]) -> Any:
     return " | ".join(text(part).replace("\\", "\\\\").replace("|", "\\|") for part in parts)
 
 
+def only_choice(value: Any) -> Any:
+    """A list of one choice as that choice, and an empty one as no label."""
+    return next(iter(value), None) if isinstance(value, list) and len(value) < 2 else value
+
+
 def is_fixed_by(groups: np.ndarray, codes: np.ndarray) -> bool:
     """Whether rows of the same group always have the same code."""
     per_group = np.zeros(groups.max(initial=0) + 2, dtype=codes.dtype)

@@ -16,6 +16,7 @@ from blindspot_pp.labels.files.spellings import ClassFinder, folded, listed, nea
 from blindspot_pp.notices import listing
 
 _MOST_SPELLINGS = 20 * MAX_CLASSES
+_TRUTH_VALUES = {"false": "0", "true": "1"}
 _SEPARATORS = "|;"  # a comma separates choices too, but is as likely to be part of one
 
 
@@ -121,27 +122,34 @@ def _classes_among(
         if whole := [s for s in spellings if s != last and text(s).startswith(last)]:
             problem = f"which may be {whole[0]!r} cut short; if not, end the file with a line break"
             raise cells.refusal(last, problem)
-    by_form = defaultdict(list)
-    for spelling in sorted(spellings, key=lambda s: (-spellings[s], text(s).swapcase())):
-        form = text(spelling).strip() if options.spellings == "keep" else folded(spelling)
-        by_form[form].append(spelling)
-    groups = list(by_form.values())
-    names: list[Any] = [
-        first.strip(SPACES) if isinstance(first, str) else first for first, *_ in groups
-    ]
-    numbers = [whole_number(folded(name)) for name in names]
+    groups = _grouped(spellings, options)
+    names: list[Any] = [s.strip(SPACES) if isinstance(s, str) else s for s, *_ in groups.values()]
+    numbers = [whole_number(form) for form in groups]
     if None not in numbers and len(set(numbers)) == len(numbers):
         names = numbers
     elif len(set(map(type, names))) > 1:
         names = list(map(text, names))
     # Each class is given as often as it occurs, up to what shows that it is no free text.
-    enough = [min(sum(spellings[s] for s in group), 2 * len(groups)) for group in groups]
+    enough = [min(sum(spellings[s] for s in group), 2 * len(groups)) for group in groups.values()]
     codes, classes = encode_labels(pd.Series(names).astype("category").repeat(enough))
     if options.spellings == "check":
-        for group in groups:
+        for group in groups.values():
             _check_one_class(group, cells)
-    firsts = codes[np.cumsum(enough) - 1].tolist()
-    return classes, {s: code for group, code in zip(groups, firsts, strict=True) for s in group}
+    positions = zip(groups.values(), codes[np.cumsum(enough) - 1].tolist(), strict=True)
+    return classes, {spelling: code for group, code in positions for spelling in group}
+
+
+def _grouped(spellings: Counter[Any], options: Options) -> dict[str, list[Any]]:
+    """The spellings of each class, with the commonest first."""
+    keep = options.spellings == "keep"
+    forms = {s: text(s).strip() if keep else folded(s) for s in spellings}
+    found = set(forms.values())
+    mixes_truth_values = not keep and found & {"0", "1"} and found <= {"0", "1", *_TRUTH_VALUES}
+    groups = defaultdict(list)
+    for spelling in sorted(spellings, key=lambda s: (-spellings[s], text(s).swapcase())):
+        form = forms[spelling]
+        groups[_TRUTH_VALUES.get(form, form) if mixes_truth_values else form].append(spelling)
+    return groups
 
 
 def _check_not_packed(spellings: Counter[Any], cells: _Cells) -> None:

@@ -15,10 +15,11 @@ from blindspot_pp.labels.files import cells
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses, code_labels
 from blindspot_pp.labels.files.sheet import Sheet
-from blindspot_pp.labels.files.spellings import neat, whole_number
+from blindspot_pp.labels.files.spellings import folded, neat, whole_number
 from blindspot_pp.labels.layouts import MAX_COUNT
 from blindspot_pp.notices import counted, listing
 
+TOTALS = ("total", "totals", "grand total", "sum", "all", "n")
 _ROW_NAMES = ("", "Unnamed: 0")  # as R and pandas save them, and as pandas reads them back
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,\s]\d{3})+")
 _DOUBTFUL_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")  # 1.000 is one or a thousand
@@ -67,6 +68,15 @@ class Grid:
             return self
         ids = self.ids and Coded(self.ids.codes[kept], self.ids.values)
         return replace(self, codes=self.codes[:, kept], rows=self.rows[kept], ids=ids)
+
+    def ends_with_total(self) -> bool:
+        """Whether the last row starts with a word such as Total."""
+        codes, values = self.ids or (self.codes[0], self.values)
+        return len(codes) > 1 and codes[-1] >= 0 and folded(values[codes[-1]]) in TOTALS
+
+    def skipping_total(self) -> "Grid":
+        self.sheet.notes.append(f"skipped {self.place(-1)}, which holds totals")
+        return self.only_rows(self.rows < self.rows[-1])
 
     def blanked(self, spellings: Iterable[Any]) -> "Grid":
         """The grid with these spellings as empty cells."""

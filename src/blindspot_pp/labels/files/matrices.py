@@ -1,6 +1,7 @@
 """Tables of counts, and the matrices of Snorkel and MACE."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,17 +10,16 @@ import pyarrow as pa
 
 from blindspot_pp.labels.encoding import Coded
 from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.grid import Grid, read_grid
+from blindspot_pp.labels.files.grid import TOTALS, Grid, read_grid
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet, is_aside
 from blindspot_pp.labels.files.spellings import folded, whole_number
 from blindspot_pp.notices import warn
 
-_TOTALS = ("total", "totals", "grand total", "sum", "all", "n")
-
 
 def read_counts(sheet: Sheet, options: Options) -> Responses:
+    sheet = sheet if sheet.kind == "typed" else _without_header_if_none(sheet)
     grid = read_grid(sheet, options)
     if grid.ids is None and _is_text(grid, grid.names[0]):
         grid = read_grid(sheet, replace(options, item=grid.names[0]))
@@ -36,10 +36,7 @@ def read_counts(sheet: Sheet, options: Options) -> Responses:
 
 def read_mace(sheet: Sheet, options: Options) -> Responses:
     grid = read_grid(sheet, options).blanked(several(options.missing))
-    uses = np.bincount(grid.codes[grid.codes >= 0], minlength=len(grid.values))
-    first = {code for code in grid.codes[:, :1].ravel().tolist() if code >= 0}
-    only_there = bool(first) and first == set(np.flatnonzero(uses == 1).tolist())
-    if only_there and len(grid.rows) > 3 and options.classes is None:
+    if options.classes is None and _starts_with_a_header(grid):
         raise ValueError(
             f"{grid.place(0)} looks like a title or a header, and MACE's files have none; "
             "remove it, pass --format wide, or list the --classes"
@@ -55,6 +52,37 @@ def read_snorkel(sheet: Sheet, options: Options) -> Responses:
     return grid.labels()
 
 
+def _starts_with_a_header(grid: Grid) -> bool:
+    """Whether the first row's cells are the only ones that occur just once."""
+    uses: Counter[str] = Counter()
+    for code, n_uses in enumerate(np.bincount(grid.codes[grid.codes >= 0]).tolist()):
+        uses[folded(grid.values[code])] += n_uses
+    first = set(map(folded, grid.only_rows(grid.rows == 0).used()))
+    return len(grid.rows) > 3 and bool(first) and first == {f for f, n in uses.items() if n == 1}
+
+
+def _without_header_if_none(sheet: Sheet) -> Sheet:
+    """Classes that are numbers make a header that looks like counts, but they come in order."""
+    numbers = cells.plain_integers(pa.array(sheet.names, pa.string()))
+    if numbers is None or min(numbers.to_pylist()) < 0:
+        return sheet
+    steps = np.diff(numbers.to_numpy())
+    if (steps == 1).all():
+        return sheet
+    if (steps > 0).all() or (steps < 0).all():
+        raise ValueError(
+            f"the first row ({', '.join(sheet.names)}) may be classes or counts; give the file a "
+            "header and a first column called item"
+        )
+    sheet.notes.append("found no header, so the classes are numbered from 0")
+    return replace(
+        sheet,
+        names=[str(index) for index in range(len(sheet.names))],
+        read=lambda i: cells.stacked([cells.column_of([sheet.names[i]]), sheet.read(i)]),
+        place=lambda row: sheet.place(row - 1) if row else "the first row",
+    )
+
+
 def _is_text(grid: Grid, name: str) -> bool:
     values = grid.only(name).used()
     return bool(values) and all(re.search(r"[^\d\s.,+-]", value) for value in values)
@@ -63,13 +91,11 @@ def _is_text(grid: Grid, name: str) -> bool:
 def _without_totals(grid: Grid) -> Grid:
     """A last column or row that is called a total, and is one, holds no votes of its own."""
     counts = grid.counts()
-    if folded(grid.names[-1]) in _TOTALS and np.array_equal(counts[-1], counts[:-1].sum(axis=0)):
+    if folded(grid.names[-1]) in TOTALS and np.array_equal(counts[-1], counts[:-1].sum(axis=0)):
         grid.sheet.notes.append(f"skipped the column {grid.names[-1]!r}, the sum of the others")
         grid = grid.without(grid.names[-1:])
-    last = grid.ids and len(grid.rows) and folded(grid.ids.values[grid.ids.codes[-1]])
-    if last in _TOTALS and np.array_equal(counts[:, -1], counts[:, :-1].sum(axis=1)):
-        grid.sheet.notes.append("skipped the last row, the sum of the others")
-        grid = grid.only_rows(grid.rows < grid.rows[-1])
+    if grid.ends_with_total() and np.array_equal(counts[:, -1], counts[:, :-1].sum(axis=1)):
+        return grid.skipping_total()
     return grid
 
 

@@ -1,7 +1,9 @@
 """`read_labels`: from files to `Labels`, with an account of what was done on the way."""
 
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -81,10 +83,22 @@ def read_files(sources: Source | Sequence[Source], options: Options) -> Reading:
 
 
 def _read_one(source: Source, options: Options, name_it: bool) -> tuple[str, Responses, list[str]]:
-    with opened(source) as file:
+    with _without_garbage_collection(), opened(source) as file:
         format, responses, notes = read_responses(file, options)
     name, place = file.name, responses.place
     responses = replace(responses, place=lambda row: f"{name}: {place(row)}")
     if options.pooled:
         responses = replace(responses, annotator=None)
     return format, responses, [f"{name}: {note}" if name_it else note for note in notes]
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Parsed records hold no cycles, and searching them for some doubles the time to read JSON."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -54,6 +54,8 @@ def _flat_table(data: bytes) -> pa.Table | None:
     first = _parse(line, number)
     if not first or not all(type(value) in _FLAT_TYPES for value in first.values()):
         return None
+    if any(type(value) is float and value.is_integer() for value in first.values()):
+        return None  # it may be an id, and floats would round long ones
     schema = pa.schema({key: _FLAT_TYPES[type(value)] for key, value in first.items()})
     options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
     try:

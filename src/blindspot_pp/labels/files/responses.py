@@ -17,6 +17,7 @@ from blindspot_pp.notices import listing
 from blindspot_pp.progress import progress
 
 GOLD = "gold"  # the reason given for a row that holds an item's known class, not a vote
+_RECORDS_PER_STEP = 1000
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,8 @@ def each_record(sheet: Sheet, read: Callable[[int, Any], Iterable[Any]], records
             except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
                 problem = f"it lacks {error}" if isinstance(error, KeyError) else error
                 raise ValueError(f"{sheet.place(row)} does not fit the format: {problem}") from None
-            advance()
+            if row % _RECORDS_PER_STEP == 0:
+                advance(_RECORDS_PER_STEP)
     return found
 
 

@@ -25,8 +25,9 @@ Source = str | os.PathLike[str] | IO[Any]
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SAMPLE_BYTES = 2**24
 _PARQUET = b"PAR1\x15"
+_ROW_NAMES = "__index_level_0__"  # how pandas stores an index with no name
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
+_JSON = re.compile(rb'\s*(\[\s*[\[\]{]|\{\s*["}])')
 
 
 class File(NamedTuple):
@@ -139,7 +140,8 @@ def _parquet(content: bytes | Path) -> Sheet:
             column.validate(full=True)
             return column
 
-    shown = ["" if name == "__index_level_0__" else name for name in names]  # pandas' row names
+    names.sort(key=lambda name: name != _ROW_NAMES)
+    shown = ["" if name == _ROW_NAMES else name for name in names]
     return Sheet(shown, read, lambda row: f"row {row + 1}", "typed")
 
 

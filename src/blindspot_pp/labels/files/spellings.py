@@ -63,7 +63,7 @@ def listed(cell: str) -> list[Any] | None:
         return None
     for parse in json.loads, ast.literal_eval:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 value = parse(cell)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue

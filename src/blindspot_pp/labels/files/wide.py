@@ -52,14 +52,15 @@ def read_wide(sheet: Sheet, options: Options) -> Responses:
             f"the column {name!r} may count the items like each row; pass --format "
             "grouped if it does, or list the annotators' columns with --annotator"
         )
-    return _settle_missing(_annotators_only(read_grid(sheet, options), options), options).labels()
+    grid = _without_total(read_grid(sheet, options))
+    return _settle_missing(_annotators_only(grid, options), options).labels()
 
 
 def read_grouped(sheet: Sheet, options: Options) -> Responses:
     name = sheet.require(*([options.weights] if options.weights else _WEIGHT_NAMES))
     chosen = several(options.annotator)
     grid = read_grid(sheet, replace(options, annotator=[*chosen, name] if chosen else None))
-    grid = grid.only_rows(grid.filled_rows())
+    grid = _without_total(grid.only_rows(grid.filled_rows()))
     weights = grid.only(name).counts()[0]
     if (uncounted := grid.codes[grid.names.index(name)] < 0).any():
         raise ValueError(f"{grid.place(int(uncounted.argmax()))} has no count in {name!r}")
@@ -67,6 +68,16 @@ def read_grouped(sheet: Sheet, options: Options) -> Responses:
         raise ValueError(f"there are no labels: every count in the column {name!r} is 0")
     responses = _settle_missing(_annotators_only(grid.without([name]), options), options).labels()
     return replace(responses, weights=weights)
+
+
+def _without_total(grid: Grid) -> Grid:
+    """An item may be called Total, but then its labels are like those of the other items."""
+    if not grid.ends_with_total():
+        return grid
+    last = grid.codes[:, -1]
+    own = grid.values[last[(last >= 0) & ~np.isin(last, grid.codes[:, :-1])]].tolist()
+    is_total = any(whole_number(neat(value)) is not None for value in own)
+    return grid.skipping_total() if is_total else grid
 
 
 def _annotators_only(grid: Grid, options: Options) -> Grid:

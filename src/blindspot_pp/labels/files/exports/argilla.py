@@ -16,7 +16,6 @@ from blindspot_pp.labels.files.sheet import Sheet
 from blindspot_pp.labels.files.spellings import folded
 
 _USERS = ".responses.users"
-_VOTES, _NO_VOTES = ("submitted", ""), ("draft", "discarded")
 
 
 def proves(sheet: Sheet) -> bool:
@@ -39,12 +38,12 @@ def read(sheet: Sheet, options: Options) -> Responses:
         if not responses:
             yield Response(row, item, None, None)
         for value, user, status in responses:
-            why = None if folded(status) in _VOTES else folded(status)
-            if why not in (None, *_NO_VOTES):
+            why = None if status in (None, "submitted") else folded(status)
+            if why not in (None, "submitted", "draft", "discarded"):
                 raise ValueError(f"a status is {status!r}, not submitted, draft or discarded")
-            is_single = isinstance(value, list) and len(value) == 1
+            label = value if options.multi else cells.only_choice(value)
             key = cells.one_id([record.get("id"), user])  # a user responds once to a record
-            yield Response(row, item, user, value[0] if is_single else value, why, key)
+            yield Response(row, item, user, label, None if why == "submitted" else why, key)
 
     if question not in flat:
         sheet.notes.append("nested records may hold drafts; a flattened export marks them")

@@ -53,12 +53,8 @@ def _read_tasks(sheet: Sheet, options: Options) -> Responses:
 
     def responses_in(row: int, task: dict[str, Any]) -> Iterator[Response]:
         data = task.get("data") or {}
-        item = (
-            task["id"]
-            if not fields
-            else cells.one_id([task[f] if f == "id" else data[f] for f in fields])
-        )
-        content = None if fields or not data else json.dumps(data, sort_keys=True, default=str)
+        item = cells.one_id([task["id"] if name == "id" else data[name] for name in fields])
+        content = json.dumps(data, sort_keys=True, default=str) if data and not options.item else ""
         if not _annotations(task):
             yield Response(row, item, None, None, content=content)
         for annotation in _annotations(task):
@@ -76,7 +72,7 @@ def _read_tasks(sheet: Sheet, options: Options) -> Responses:
             yield Response(row, item, who, label, why, annotation.get("id"), content)
 
     tasks = sheet.records("id", "data", *_NESTED)
-    fields = [name.removeprefix("data.") for name in several(options.item)]
+    fields = [name.removeprefix("data.") for name in several(options.item)] or ["id"]
     question = choose_question(
         list(dict.fromkeys(each_record(sheet, questions_in, tasks))), options
     )
@@ -97,9 +93,7 @@ def _choice(value: Any) -> Any:
     chosen = value if key is None else value[key]
     if key == "taxonomy":
         chosen = [" > ".join(path) for path in chosen]
-    return (
-        (chosen[0] if chosen else None) if isinstance(chosen, list) and len(chosen) < 2 else chosen
-    )
+    return cells.only_choice(chosen)
 
 
 def _read_flat(sheet: Sheet, options: Options) -> Responses:

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -25,59 +26,66 @@ def proves(sheet: Sheet) -> bool:
 
 def read(sheet: Sheet, options: Options) -> Responses:
     inputs = prefixed(sheet, "Input.")
-    fields = _answer_fields(sheet)
-    slots = _slots(fields, inputs)
-    in_slots = {name for names in slots.values() for name in names.values()}
-    questions = {stem: [fields[name] for name in names.values()] for stem, names in slots.items()}
-    asked = (options.question or options.label or "").casefold().removeprefix("answer.")
-    questions |= {
-        name: [column]
-        for name, column in fields.items()
-        if name not in in_slots or name.casefold() == asked.removesuffix(".label")
-    }
-    question = choose_answered(sheet, questions, options, "Answer.", ".label")
-
-    def own_id(number: str = "") -> pa.ChunkedArray:
-        return cells.joined([
-            sheet.column(*(f"{a}{name}{b}" for b in (number, f"_{number}") for a in ("", "Input.")))
-            for name in several(options.item)
-        ])  # fmt: skip
-
-    def shown(number: str) -> pa.ChunkedArray:
-        return cells.joined([sheet.column(c) for n, c in inputs.items() if _split(n)[1] == number])
-
+    answers = _chosen_answers(sheet, inputs, options)
+    item = cells.stacked([_item(sheet, inputs, slot, options) for slot in answers])
     content = None
-    if question in slots:
-        sheet.notes.append(f"each HIT holds {len(slots[question])} items, paired by their numbers")
-        item = cells.stacked(list(map(own_id if options.item else shown, slots[question])))
-    elif options.item is not None:
-        item = own_id()
-    else:
-        item = sheet.column("HITId")
-        content = cells.joined([sheet.column(name) for name in inputs.values()]) if inputs else None
+    left_out = {}
 
     def per_slot(column: pa.ChunkedArray | None) -> Any:
-        return None if column is None else cells.stacked([column] * len(questions[question]))
+        return None if column is None else cells.stacked([column] * len(answers))
 
-    worker = sheet.column(*(several(options.annotator) or ["WorkerId"]))
-    left_out = {}
     if (status := per_slot(sheet.optional("AssignmentStatus"))) is not None:
         left_out["rejected"] = cells.is_one_of(status, "rejected")
-    if question in slots:  # the last HIT of a batch may not be full
-        left_out["with no input"] = cells.code_cells(item).codes < 0
+    if len(answers) > 1:
+        sheet.notes.append(f"each HIT holds {len(answers)} items, paired by their numbers")
+        shown = cells.stacked([_inputs(sheet, inputs, slot) for slot in answers])
+        left_out["with no input"] = is_empty = cells.code_cells(shown).codes < 0
+        item = pc.if_else(is_empty, None, item)  # the last HIT of a batch may not be full
+    elif inputs and options.item is None:
+        content = cells.joined([sheet.column(name) for name in sorted(inputs.values())])
     return from_columns(
         sheet,
         item,
-        per_slot(worker),
-        cells.stacked(questions[question]),
+        per_slot(sheet.column(*(several(options.annotator) or ["WorkerId"]))),
+        cells.stacked(list(answers.values())),
         left_out=left_out,
         key=per_slot(sheet.optional("AssignmentId")),
         content=content,
-        rows=np.tile(np.arange(len(worker)), len(questions[question])),
+        rows=np.tile(np.arange(len(item) // len(answers)), len(answers)),
     )
 
 
-def _answer_fields(sheet: Sheet) -> Columns:
+def _chosen_answers(sheet: Sheet, inputs: dict[str, str], options: Options) -> Columns:
+    """The answers to one question, by slot: an item's number in its HIT, or "" for a whole HIT."""
+    fields = _answer_fields(sheet, options.multi)
+    slots = _slots(fields, inputs)
+    in_slots = {name for names in slots.values() for name in names.values()}
+    questions = {stem: {n: fields[name] for n, name in by.items()} for stem, by in slots.items()}
+    asked = (options.question or options.label or "").casefold()
+    asked = asked.removeprefix("answer.").removesuffix(".label")
+    for name, column in fields.items():
+        if name not in in_slots or name.casefold() == asked:
+            questions[name] = {"": column}
+    columns = {name: list(by_slot.values()) for name, by_slot in questions.items()}
+    return questions[choose_answered(sheet, columns, options, "Answer.", ".label")]
+
+
+def _item(sheet: Sheet, inputs: dict[str, str], slot: str, options: Options) -> pa.ChunkedArray:
+    if options.item is None:
+        return _inputs(sheet, inputs, slot, "") if slot else sheet.column("HITId")
+    spellings = list(product(("", "Input."), (slot, f"_{slot}", "")))
+    return cells.joined(
+        [sheet.column(*(a + name + b for a, b in spellings)) for name in several(options.item)]
+    )
+
+
+def _inputs(sheet: Sheet, inputs: dict[str, str], *slots: str) -> pa.ChunkedArray:
+    """The inputs of these slots together. Those with no number are shown with every item."""
+    names = sorted((name for name in inputs if _split(name)[1] in slots), key=_split)
+    return cells.joined([sheet.column(inputs[name]) for name in names])
+
+
+def _answer_fields(sheet: Sheet, multi: bool) -> Columns:
     """Each field of the form, however the form reported it."""
     fields = {name: sheet.column(column) for name, column in prefixed(sheet, "Answer.").items()}
     if (packed := fields.pop("taskAnswers", None)) is not None:
@@ -93,7 +101,7 @@ def _answer_fields(sheet: Sheet) -> Columns:
             buttons[group][choice] = column
         else:
             found[re.sub(r"(?i)\.labels?$", "", name)] = _tidied(column)
-    return found | {group: _pressed(choices) for group, choices in buttons.items()}
+    return found | {group: _pressed(choices, multi) for group, choices in buttons.items()}
 
 
 def _unpacked(_: int, cell: str) -> Iterator[dict[str, Any]]:
@@ -109,11 +117,11 @@ def _is_button(column: pa.ChunkedArray) -> bool:
     return bool(values - {""}) and values <= {"true", "false", ""}
 
 
-def _pressed(buttons: Columns) -> pa.ChunkedArray:
+def _pressed(buttons: Columns, multi: bool) -> pa.ChunkedArray:
     """Radio buttons and check boxes have a column each, true where pressed."""
     pressed = zip(*(cells.is_one_of(column, "true") for column in buttons.values()), strict=True)
     chosen = ([name for name, on in zip(buttons, row, strict=True) if on] for row in pressed)
-    return cells.column_of([names[0] if len(names) == 1 else names or None for names in chosen])
+    return cells.column_of([names if multi else cells.only_choice(names) for names in chosen])
 
 
 def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -52,7 +52,7 @@ def read(sheet: Sheet, options: Options) -> Responses:
             why = "rejected"
         else:
             chosen = record.get(_CHOICE) or []
-            label = chosen if options.multi or chosen[1:] else next(iter(chosen), None)
+            label = chosen if options.multi else cells.only_choice(chosen)
         key = None if who in (None, _UNNAMED) else record.get("_timestamp")
         yield Response(row, item, who, label, why, key and cells.one_id([who, key]))
 
