@@ -5,11 +5,10 @@ its labels. The baseline is the usual one: the share of its labels that agree wi
 """
 
 import argparse
-import os
 import warnings
-from pathlib import Path
 
 import pandas as pd
+from common import add_data_option, crowd_sets, print_table
 
 from blindspot_pp import BlindspotWarning, aggregate
 
@@ -17,13 +16,11 @@ LEAST_LABELS = 20
 LEAST_SHARE_WITH_TRUTH = 0.9
 
 
-def annotators_of(folder: Path) -> pd.DataFrame:
-    labels = pd.read_csv(folder / "label.csv")
-    truth = pd.read_csv(folder / "truth.csv", index_col="item")["truth"]
+def annotators_of(labels: pd.DataFrame, truth: pd.Series) -> pd.DataFrame:
     result = aggregate(labels)
-    labels["truth"] = labels["item"].map(truth)
+    labels["truth"] = labels["task"].map(truth)
     labels["right"] = labels["label"] == labels["truth"]
-    labels["agrees"] = labels["label"] == labels["item"].map(result.votes.idxmax(axis=1))
+    labels["agrees"] = labels["label"] == labels["task"].map(result.votes.idxmax(axis=1))
     labels["by_chance"] = labels["label"].map(truth.value_counts(normalize=True)).fillna(0)
     known = labels.dropna(subset="truth").groupby("worker")
     table = result.annotators.join(known[["right", "agrees", "by_chance"]].mean(), how="inner")
@@ -33,13 +30,10 @@ def annotators_of(folder: Path) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("BLINDSPOT_DATA"))
-    data = parser.parse_args().data
-    if data is None:
-        parser.error("pass --data, or set BLINDSPOT_DATA to the folder of public label sets")
+    add_data_option(parser)
+    sets = crowd_sets(parser.parse_args().data)
     warnings.simplefilter("ignore", BlindspotWarning)
-    folders = sorted(path.parent for path in data.glob("crowd/*/label.csv"))
-    table = pd.concat({folder.name: annotators_of(folder) for folder in folders})
+    table = pd.concat({name: annotators_of(*data) for name, data in sets.items()})
 
     per_annotator = {
         "Mean error of `accuracy`": (table["accuracy"] - table["right"]).abs(),
@@ -48,17 +42,21 @@ def main() -> None:
             table["accuracy_low"], table["accuracy_high"]
         ),
     }
-    print(f"| Mean over {len(table.groupby(level=0))} sets | |\n|---|---|")
-    for name, values in per_annotator.items():
-        print(f"| {name} | {values.groupby(level=0).mean().mean():.3f} |")
+    print_table(
+        [f"Mean over {len(table.groupby(level=0))} sets", ""],
+        ([name, f"{x.groupby(level=0).mean().mean():.3f}"] for name, x in per_annotator.items()),
+    )
 
     flags = {name: table[name] for name in ("spammer", "inverted")}
     flags["group"] = table["group"].notna()
     flags["none"] = ~pd.concat(flags, axis=1).any(axis=1)
-    print("\n| Flag | Annotators | True accuracy | If they ignored the items |\n|---|---|---|---|")
-    for name, rows in flags.items():
-        right, chance = table.loc[rows, ["right", "by_chance"]].mean()
-        print(f"| {name} | {rows.sum()} | {right:.3f} | {chance:.3f} |")
+    print_table(
+        ["Flag", "Annotators", "True accuracy", "If they ignored the items"],
+        (
+            [name, rows.sum(), *(f"{table[rows][c].mean():.3f}" for c in ("right", "by_chance"))]
+            for name, rows in flags.items()
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -5,13 +5,11 @@ refitting after each. A label can only be one that the set really holds. No rule
 """
 
 import argparse
-import os
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
+from common import add_data_option, crowd_sets, print_table
 
 from blindspot_pp import BlindspotWarning, Result, aggregate
 from blindspot_pp.aggregation.scores import score
@@ -73,45 +71,45 @@ def share_needed(curve: pd.Series, target: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("BLINDSPOT_DATA"))
+    add_data_option(parser)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    if args.data is None:
-        parser.error("pass --data, or set BLINDSPOT_DATA to the folder of public label sets")
     warnings.simplefilter("ignore", BlindspotWarning)  # the first rounds have too few labels
 
     even, curves = {}, {}
-    for folder in sorted(path.parent for path in args.data.glob("crowd/*/label.csv")):
-        labels = pd.read_csv(folder / "label.csv")
+    for data_set, (table, truth) in crowd_sets(args.data).items():
+        labels = table.rename(columns={"task": "item"})
         if labels["item"].value_counts().min() < LEAST_LABELS:
             continue
-        truth = pd.read_csv(folder / "truth.csv", index_col="item")["truth"]
         for run in range(args.runs):
             shuffled = labels.sample(frac=1, random_state=args.seed + run)
             spread = shuffled.groupby("item").head(EVEN_LABELS)
-            even[folder.name, run] = score(aggregate(spread), truth).accuracy
+            even[data_set, run] = score(aggregate(spread), truth).accuracy
             for name, rule in RULES.items():
-                curves[name, folder.name, run] = replay(shuffled, truth, rule)
+                curves[name, data_set, run] = replay(shuffled, truth, rule)
     targets, accuracy = pd.Series(even), pd.DataFrame(curves).T.sort_index()
 
     print(f"Mean accuracy with {EVEN_LABELS} labels on every item: {targets.mean():.4f}\n")
-    shares = " | ".join(f"Accuracy at {share}%" for share in SHOWN_SHARES)
-    print(f"| Rule | Labels needed | {shares} |\n|---|---|{'---|' * len(SHOWN_SHARES)}")
-    for name in RULES:
-        curve = accuracy.loc[name].mean()
-        shown = " | ".join(f"{curve[share]:.4f}" for share in SHOWN_SHARES)
-        print(f"| {name} | {share_needed(curve, targets.mean())} | {shown} |")
-    by_run = (
-        accuracy.groupby(level=[0, 2]).mean().sub(targets.groupby(level=1).mean(), axis=0, level=1)
+    means = accuracy.groupby(level=0, sort=False).mean().loc[list(RULES)]
+    print_table(
+        ["Rule", "Labels needed", *(f"Accuracy at {share}%" for share in SHOWN_SHARES)],
+        (
+            [name, share_needed(curve, targets.mean()), *(f"{curve[s]:.4f}" for s in SHOWN_SHARES)]
+            for name, curve in means.iterrows()
+        ),
     )
-    error = by_run[list(SHOWN_SHARES)].groupby(level=0).sem().to_numpy()
-    print(f"\nStandard errors of the differences from the even spread: up to {np.max(error):.4f}\n")
-
-    print(f"| Set | Even spread | {' | '.join(RULES)} |\n|---|---|{'---|' * len(RULES)}")
-    for data_set, target in targets.groupby(level=0).mean().items():
-        needed = (share_needed(accuracy.loc[name, data_set].mean(), target) for name in RULES)
-        print(f"| {data_set} | {target:.4f} | {' | '.join(needed)} |")
+    by_run = accuracy[list(SHOWN_SHARES)].groupby(level=[0, 2]).mean()
+    error = by_run.sub(targets.groupby(level=1).mean(), axis=0, level=1).groupby(level=0).sem()
+    print(f"Standard error against the even spread: up to {error.max(axis=None):.4f}\n")
+    by_set = accuracy.groupby(level=[1, 0]).mean()
+    print_table(
+        ["Set", "Even spread", *RULES],
+        (
+            [name, f"{target:.4f}", *(share_needed(by_set.loc[name, r], target) for r in RULES)]
+            for name, target in targets.groupby(level=0).mean().items()
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import datetime as dt
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -87,3 +88,16 @@ def test_draws_are_saved_and_shown(tmp_path):
     assert f"({low:.1%} to {high:.1%})" in repr(loaded)
     assert f"{high:.1%}</small>" in html_report(loaded)
     assert loaded.predict({"new": {7: DAY, "7": DAY}}).labels["new"] == DAY
+
+
+def test_a_file_of_format_version_1_still_opens():
+    """The file was saved by release 0.1.0, and must never be written again."""
+    result = load(Path(__file__).with_name("version_1.bspp"))
+    assert result.data.annotators.tolist() == [7, "7", ("lab", 1)]
+    assert result.labels["doc0", 0] == DAY
+    assert result.items["votes"].tolist() == [3] * 17 + [0]
+    assert result.confidence["doc11", 11] == pytest.approx(0.7771, abs=1e-4)
+    assert result.annotators["labels"].tolist() == [17] * 3
+    fitted = typed_labels()["doc11", 11]
+    assert result.predict({"x": fitted}).confidence["x"] == pytest.approx(0.7771, abs=1e-4)
+    assert result.update({("new", 0): fitted}).labels["new", 0] == DAY

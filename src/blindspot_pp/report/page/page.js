@@ -74,7 +74,7 @@ function toggleMatrix(button, classes) {
 
   const percents = atob(button.value);
   const heading = (textContent) => make("th", { textContent });
-  const matrix = make("table", { className: "matrix" });
+  const matrix = make("table", { className: classes.length > 6 ? "matrix wide" : "matrix" });
   matrix.createCaption().textContent = "True class (rows) and label given, %";
   matrix.insertRow().append(...["", ...classes].map(heading));
   classes.forEach((truth, t) => {
@@ -87,6 +87,7 @@ function toggleMatrix(button, classes) {
     });
   });
   const holder = make("tr");
-  holder.appendChild(make("td", { colSpan: row.cells.length })).append(matrix);
+  const cell = holder.appendChild(make("td", { colSpan: row.cells.length }));
+  cell.appendChild(make("div", { className: "pane" })).append(matrix);
   row.after(holder);
 }
