@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/blindspot-pp aggregate examples/reviews.csv
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

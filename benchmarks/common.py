@@ -1,9 +1,13 @@
 """What the benchmarks share: data, timing and printing."""
 
 import argparse
+import multiprocessing
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,13 +43,14 @@ def simulated_labels(
     n_classes: int = 5,
     n_annotators: int = 1_000,
     *,
+    per_item: int = 5,
     heavy_tailed: bool = False,
     text_ids: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Labels in random order, five to an item on average, from annotators 40% to 90% accurate."""
+    """Labels in random order, from annotators who know 40% to 90% of items and guess the rest."""
     rng = np.random.default_rng(seed)
-    n_items = n_labels // 5
+    n_items = n_labels // per_item
     if heavy_tailed:
         popularity = rng.pareto(1.2, n_items) + 1
         item = rng.choice(n_items, n_labels, p=popularity / popularity.sum())
@@ -53,7 +58,7 @@ def simulated_labels(
         item = rng.permutation(n_labels) % n_items
     annotator = rng.integers(0, n_annotators, n_labels)
     label = rng.integers(0, n_classes, n_items)[item]
-    knows = rng.uniform(0.4, 0.9, n_annotators).astype(np.float32)
+    knows = np.linspace(0.4, 0.9, n_annotators, dtype=np.float32)
     guesses = rng.random(n_labels, dtype=np.float32) > knows[annotator]
     label[guesses] = rng.integers(0, n_classes, np.count_nonzero(guesses))
     table = pd.DataFrame({"task": item, "worker": annotator, "label": label}, copy=False)
@@ -71,6 +76,30 @@ def seconds(call, repeats: int = 1) -> float:
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def measure_process(*command: object) -> Cost:
+    """What a process takes from start to exit."""
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+        messages = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(messages)
+    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
+
+
+def elsewhere(function, *args):
+    """Call in a fresh process. A child's peak memory starts from its parent's, so this keeps ours low."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, args)
 
 
 def print_table(header, rows) -> None:

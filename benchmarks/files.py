@@ -5,16 +5,15 @@ python benchmarks/files.py --labels 1e5 1e6 --cases text-ids parquet jsonl
 """
 
 import argparse
-import multiprocessing
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+
+import pandas as pd
+from common import elsewhere, measure_process, simulated_labels
 
 ITERATIONS, N_CLASSES, N_ANNOTATORS, LABELS_PER_ITEM = 20, 5, 1_000, 5
 
@@ -40,53 +39,14 @@ pd.DataFrame(answers).rename_axis("item").to_csv(out)
 
 
 def write_labels(path: Path, n_labels: int) -> None:
-    """Simulated labels, in random order."""
-    import numpy as np
-    import pandas as pd
-
     from blindspot_pp.labels.files import write_table
 
-    rng = np.random.default_rng(0)
-    item = rng.permutation(n_labels) // LABELS_PER_ITEM
-    worker = rng.integers(N_ANNOTATORS, size=n_labels)
-    truth = rng.integers(N_CLASSES, size=n_labels)[item]
-    knows = rng.random(n_labels) < rng.uniform(0.3, 0.9, N_ANNOTATORS)[worker]
-    label = np.where(knows, truth, rng.integers(N_CLASSES, size=n_labels))
-    table = pd.DataFrame({"task": item, "worker": worker, "label": label})
-    if path.stem == "text":
-        table = pd.DataFrame({name: name + table[name].astype(str) for name in table})
-    write_table(table, path)
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-
-def measure(*command: object) -> Cost:
-    """What a process takes from start to exit."""
-    start = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(messages)
-    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
+    write_table(simulated_labels(n_labels, text_ids=path.stem == "text"), path)
 
 
 def agreement(ours: Path, theirs: Path) -> float:
-    import pandas as pd
-
     first, second = (pd.read_csv(path, index_col="item")["label"] for path in (ours, theirs))
     return float((first == second.reindex(first.index)).mean())
-
-
-def elsewhere(function, *args):
-    """A child's peak memory starts from its parent's, so this process never holds a table."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, args)
 
 
 def compare(case: str, n_labels: int, folder: Path) -> Iterator[str]:
@@ -97,11 +57,11 @@ def compare(case: str, n_labels: int, folder: Path) -> Iterator[str]:
     command += ["--method", "em", "--max-iter", ITERATIONS, "--tol", 0]
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "kernels")
     script = PEER.format(iterations=ITERATIONS, read=read)
-    peer = measure(sys.executable, "-c", script, path, theirs)
+    peer = measure_process(sys.executable, "-c", script, path, theirs)
     costs = {
         "pandas and crowd-kit": peer,
-        "ours, first run": measure(*command),
-        "ours, later runs": measure(*command),
+        "ours, first run": measure_process(*command),
+        "ours, later runs": measure_process(*command),
     }
     same = elsewhere(agreement, ours, theirs)
     for program, cost in costs.items():

@@ -17,6 +17,9 @@ settings.load_profile("seeded")
 # Set before JAX loads. An implicit rank promotion is nearly always a mixed-up axis.
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Compiling is most of the suite's time, so its processes share what they have compiled.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".pytest_cache" / "jax")
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 
 
 @pytest.fixture(scope="session")

@@ -48,6 +48,8 @@ Measure = Callable[[Patterns, np.ndarray], tuple[np.ndarray, ...]]
 class Sweeps(Protocol):
     """Labels that can be swept, on this machine or across a cluster."""
 
+    n_gold: float
+
     def totals(self, parameters: Parameters) -> Totals: ...
 
     def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]: ...
@@ -58,6 +60,7 @@ class Tiled:
 
     def __init__(self, patterns: Patterns, n_cells: int, n_threads: int | None = None) -> None:
         self._patterns = patterns
+        self.n_gold = float(patterns.weight[patterns.gold >= 0].sum())
         blocks = list(pack(patterns, n_cells))
         n_threads = n_threads or (_n_cores() if jax.default_backend() == "cpu" else 1)
         n_lanes = min(n_threads, len(blocks))

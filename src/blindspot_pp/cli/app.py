@@ -28,7 +28,7 @@ def main(args: Sequence[str] | None = None) -> None:
             _app()(args, prog_name="blindspot-pp")
         except (ValueError, TypeError, FileNotFoundError, IsADirectoryError) as error:
             _fail(error, BAD_INPUT)
-        except (OSError, MemoryError) as error:
+        except (OSError, MemoryError, ImportError) as error:
             _fail(error, FAILED)
 
 

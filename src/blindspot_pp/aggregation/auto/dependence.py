@@ -21,8 +21,8 @@ _CLEAR_Z = 3.0
 _PAIR_WORK, _FEWEST_COMPARED, _MOST_COMPARED = 2e7, 16, 128
 # Repeats count as copies until they are seen to vary.
 _REPEAT_PSEUDO_VARIANCE = 0.5
-# Items with few labels cannot show a correlation, and then one typical of real crowds is assumed.
-_TYPICAL_CORRELATION, _TYPICAL_PSEUDO_LABELS = 0.05, 100
+# Items with few labels cannot show a correlation, and then a mild one for real crowds is assumed.
+_TYPICAL_CORRELATION, _TYPICAL_PSEUDO_LABELS = 0.015, 100
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from blindspot_pp.aggregation.votes import vote_table
 _CREDIBLE_SKILL = 0.25  # annotators below it have less say in finding who errs together
 _HALF_MISFIT_CORRELATION = 0.01
 _ONE_SIDED_ERROR = 0.05
-_UNCHECKED_DOUBT, _CHECKS_TO_HALVE_DOUBT = 0.3, 5
+_UNCHECKED_DOUBT, _FEW_CHECKS = 0.3, 5
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Auto(Iterated):
     name: ClassVar[str] = "auto"
     max_iter: int = 1000
     tol: float = 1e-6
-    anchor: float = 0.4
+    anchor: float = 0.51
     """How far the annotators' matrices are learned from the vote instead of the posterior."""
-    prior_stress: float = 0.9
+    prior_stress: float = 0.56
     """How much more the class shares count in an item's posterior."""
-    overlap: float = 0.65
+    overlap: float = 0.78
     """How much of each further label's evidence was already in the others."""
-    exponent: float = 0.85
+    exponent: float = 0.8
     """How fast the temperature grows with the evidence. Below 1, more labels always help."""
 
     def __post_init__(self) -> None:
@@ -54,19 +54,19 @@ class Auto(Iterated):
         fitted, echoes, residuals = runs.find_echoes(start)
         correlation = residuals.correlation(fitted.skill, echoes)
         misfit = correlation / (correlation + _HALF_MISFIT_CORRELATION)
-        crowd_misfit = misfit * (_two_sidedness(fitted) if len(setting.annotators) == 1 else 1)
-        anchor = self.anchor * crowd_misfit
-        fitted = runs.run(fitted, echoes, anchor)
+        # Only labels after an item's first can overlap, and so mislead the fit.
+        misled = misfit * (1 - 1 / runs.labels_per_item)
+        if len(setting.annotators) == 1:
+            misled *= _two_sidedness(fitted)
+        fitted = runs.run(fitted, echoes, self.anchor * misled)
 
         n_classes = len(setting.classes)
         table = fitted.table / np.repeat(fitted.voice, n_classes)[:, None]
         model = Weighted.plain(table, fitted.log_prior)
-        # Overlapping labels overstate their case against the prior, but a lone label cannot.
-        stress = 1 + self.prior_stress * crowd_misfit * (1 - 1 / runs.labels_per_item)
         # Exact feedback has no shared mistakes to allow for, only the measured correlation.
         parameters = tempered(
             table,
-            fitted.log_prior * stress,
+            fitted.log_prior * (1 + self.prior_stress * misled),
             np.repeat(echoes.weight, n_classes).astype(np.float32),
             runs.labels_per_cell,
             overlap=self.overlap * (min(correlation, 1) if setting.exact.all() else misfit),
@@ -99,15 +99,17 @@ class _Runs:
     def __init__(self, method: Auto, sweeps: Sweeps, setting: Setting) -> None:
         self._method, self._sweeps, self._setting = method, sweeps, setting
         self._known = Knowledge.of(setting)
-        self._doubt = 0.0
+        self._unchecked = 0.0
         self._no_echoes = Echoes.none(setting.n_slots)
         vote = sweeps.totals(self._votes(self._no_echoes))
         self.labels_per_cell = np.einsum("ck->c", np.asarray(vote.labels))
         n_labels, n_items = self.labels_per_cell.sum(), np.asarray(vote.items).sum()
         self.labels_per_item = max(float(n_labels / n_items), 1)
-        # Where hardly any label is checked by another, EM stays where it starts, so start unsure.
-        n_checks = max(float(n_labels - n_items), 0)
-        self._doubt = _UNCHECKED_DOUBT / (1 + n_checks / _CHECKS_TO_HALVE_DOUBT)
+        # Where hardly any label is checked, EM would drift on its priors alone and overturn rare
+        # labels. The fit then holds to the vote, and takes it with some doubt.
+        if setting.pseudo_counts is None:
+            n_checks = max(float(n_labels - n_items), 0) + sweeps.n_gold
+            self._unchecked = 1 / (1 + n_checks / _FEW_CHECKS)
         self.converged, self.n_iter = False, 0
 
     def find_echoes(self, start: Parameters | None) -> tuple[Weighted, Echoes, Residuals]:
@@ -125,14 +127,19 @@ class _Runs:
         return fitted, residuals.echoes() if suspects else suspects, residuals
 
     def run(self, start: Parameters, echoes: Echoes, anchor: float = 0.0) -> Weighted:
-        vote = self._sweeps.totals(self._votes(echoes)) if anchor else None
         maximise = partial(
-            most_probable, known=self._known, echoes=echoes, vote=vote, anchor=anchor
+            most_probable,
+            known=self._known,
+            echoes=echoes,
+            vote=self._sweeps.totals(self._votes(echoes)),
+            anchor=1 - (1 - anchor) * (1 - self._unchecked),
+            sharpness=1 / (1 - anchor),  # the vote blurs the totals, and this makes up for it
         )
         estimate = self._method.iterate(maximise, self._sweeps, start)
         self.converged, self.n_iter = estimate.converged, self.n_iter + estimate.n_iter
         return estimate.model
 
     def _votes(self, echoes: Echoes, say: np.ndarray | float = 1.0) -> Weighted:
-        table = vote_table(self._setting, True, echoes.weight * say, self._doubt)
+        doubt = _UNCHECKED_DOUBT * self._unchecked
+        table = vote_table(self._setting, True, echoes.weight * say, doubt)
         return Weighted.plain(table, repeat_correlation=echoes.repeat_correlation)

@@ -51,13 +51,13 @@ class Weighted(NamedTuple):
 
 
 def most_probable(
-    totals: Totals, known: Knowledge, echoes: Echoes, vote: Totals | None, anchor: float
+    totals: Totals, known: Knowledge, echoes: Echoes, vote: Totals, anchor: float, sharpness: float
 ) -> Weighted:
     """Class shares and confusion matrices, with the share `anchor` of the totals from `vote`."""
-    labels, items = np.asarray(totals.labels), np.asarray(totals.items)
-    if vote is not None:
-        labels = (1 - anchor) * labels + anchor * np.asarray(vote.labels)
-        items = (1 - anchor) * items + anchor * np.asarray(vote.items)
+    labels, items = (
+        (1 - anchor) * np.asarray(own) + anchor * np.asarray(voted)
+        for own, voted in zip(totals[:2], vote[:2], strict=True)
+    )
     n_classes = len(items)
     log_prior = known.log_prior(normalised(items + 1))
     counts = known.counts(labels)
@@ -69,8 +69,7 @@ def most_probable(
     # too, good annotators would seem to share their errors, and lose more weight.
     influence = skill**2 * np.einsum("akl->a", counts) + 1e-20
     balance = echoes.weight / np.average(echoes.weight, weights=influence)
-    # The vote blurs the totals, and a sharper posterior makes up for that.
-    voice = (balance / (1 - anchor)).astype(np.float32)
+    voice = (sharpness * balance).astype(np.float32)
     table *= np.repeat(voice, n_classes)[:, None]
     repeats = np.float32(echoes.repeat_correlation)
     return Weighted(table, log_prior, voice, skill, repeats, np.False_)

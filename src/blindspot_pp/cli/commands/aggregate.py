@@ -39,8 +39,25 @@ def command(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the result, for --history.")
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Fit a Parquet folder on this Dask cluster, and write a Parquet folder to -o. "
+            "local starts a cluster on this machine.",
+        ),
+    ] = None,
 ) -> None:
     """Estimate each item's true class. The columns are item, label, confidence and tie."""
+    if scheduler is not None:
+        if output is None or save or annotators_output:
+            raise ValueError("--scheduler needs -o FOLDER, and writes no other output")
+        from blindspot_pp.cli.cluster import aggregate_folder
+
+        chosen = _method(method, max_iter=max_iter, tol=tol)
+        spread = aggregate_folder(scheduler, labels, model, chosen, output, proba)
+        print(_outcome(spread, chosen.name), file=sys.stderr)
+        return
     from blindspot_pp.labels.files import check_destinations, write_table
 
     check_destinations([output, annotators_output], [*labels.files, model.gold], others=[save])
@@ -74,6 +91,7 @@ def _outcome(result: Any, method: str) -> str:
     outcome = f"{method}: {status}" + (
         f" after {result.n_iter} iterations" if result.n_iter else ""
     )
-    if not result.data.choices and (safe := result.setting.safe) is not None:
-        outcome += f", constrained with the safe class {result.data.classes.tolist()[safe]!r}"
+    setting = getattr(result, "setting", None)  # with several choices, each class has its own
+    if setting is not None and setting.safe is not None:
+        outcome += f", constrained with the safe class {setting.classes.tolist()[setting.safe]!r}"
     return outcome

@@ -1,0 +1,207 @@
+"""EM and the default method beside crowd-kit's DawidSkene and a SciPy sparse-matrix EM.
+
+python benchmarks/speed.py            # every part that suits this machine
+python benchmarks/speed.py shapes small
+python benchmarks/speed.py device     # on a GPU; needs no crowd-kit
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import warnings
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import jax
+import numpy as np
+from common import measure_process, print_table, seconds, simulated_labels
+from scipy import sparse
+
+from blindspot_pp import EM, Labels, aggregate
+from blindspot_pp.aggregation.problem import Problem
+from blindspot_pp.aggregation.setting import make_setting
+
+ITERATIONS = 20
+EVERY_ITERATION = EM(max_iter=ITERATIONS, tol=0)
+
+
+def ours(table, method=EVERY_ITERATION):
+    result = aggregate(table, method=method)
+    return result.labels, result.proba
+
+
+def crowd_kit(table, at_defaults=False):
+    from crowdkit.aggregation import DawidSkene
+
+    model = DawidSkene() if at_defaults else DawidSkene(n_iter=ITERATIONS, tol=-np.inf)
+    return model.fit(table).labels_
+
+
+def sparse_iterations(labels):
+    """The iterations of an EM on SciPy's sparse matrices, in single precision like ours."""
+    k = len(labels.classes)
+    counts = np.ones(len(labels.cell)) if labels.count is None else labels.count
+    shape = len(labels.items), len(labels.annotators) * k
+    by_item = sparse.csr_array((counts.astype(np.float32), labels.cell, labels.offsets), shape)
+    votes = (labels.votes() / labels.per_item[:, None]).astype(np.float32)
+
+    def iterate():
+        proba = votes
+        for _ in range(ITERATIONS):
+            totals = (by_item.T @ proba).reshape(-1, k, k) + 1e-30
+            table = np.log(totals / totals.sum(axis=1, keepdims=True)).reshape(-1, k)
+            joint = by_item @ table + np.log(proba.mean(axis=0))
+            proba = np.exp(joint - joint.max(axis=1, keepdims=True))
+            proba /= proba.sum(axis=1, keepdims=True)
+
+    return iterate
+
+
+def our_iterations(labels):
+    """The same on labels that are on the device already, once compiled."""
+    problem = Problem(labels, make_setting(labels.annotators, labels.classes, labels.pooled))
+    iterate = partial(EVERY_ITERATION.estimate, problem.tiled, problem.setting, None)
+    iterate()
+    return iterate
+
+
+def em_row(n_labels, n_classes, heavy_tailed, text_ids):
+    table = simulated_labels(n_labels, n_classes, heavy_tailed=heavy_tailed, text_ids=text_ids)
+    answers, theirs = ours(table)[0], []
+    whole = seconds(lambda: ours(table), 3)
+    peer = seconds(lambda: theirs.append(crowd_kit(table)))
+    labels = Labels.from_long(table)
+    loop, sparse_loop = seconds(our_iterations(labels), 3), seconds(sparse_iterations(labels))
+    return [
+        f"{n_labels:.0e}".replace("+0", ""),
+        n_classes,
+        "heavy tail" if heavy_tailed else "even",
+        "text" if text_ids else "integer",
+        f"{whole:.2f}",
+        f"{peer:.1f}",
+        f"**{peer / whole:.0f}x**",
+        f"{sparse_loop / loop:.1f}x",
+        f"{(answers == theirs[0][answers.index]).mean():.2%}",
+    ]
+
+
+def shapes():
+    print(
+        f"DataFrame in, labels and probabilities out, {ITERATIONS} iterations each, 1,000 "
+        "annotators, rows in random order. Ours is the best of three once compiled. The SciPy "
+        "column compares the iterations alone.\n"
+    )
+    cases = [(10**6, k, *odd) for k in (2, 5, 20) for odd in [(False, False), (True, True)]]
+    cases += [(10**6, 5, True, False), (10**6, 5, False, True), (10**7, 5, False, False)]
+    header = ["Labels", "Classes", "Per item", "Ids", "Ours, s", "crowd-kit, s", "Speed-up"]
+    print_table([*header, "Over SciPy", "Same label"], (em_row(*case) for case in sorted(cases)))
+
+
+def default():
+    print("The default method beside crowd-kit at its defaults, which stop early.\n")
+
+    def row(n_labels):
+        table = simulated_labels(n_labels)
+        own = seconds(lambda: ours(table, "auto"), 2)
+        peer = seconds(lambda: crowd_kit(table, at_defaults=True))
+        return [f"{n_labels:,}", f"{own:.2f}", f"{peer:.1f}", f"**{peer / own:.1f}x**"]
+
+    print_table(["Labels", "`auto`, s", "crowd-kit, s", "Speed-up"], map(row, (10**6, 10**7)))
+
+
+def small():
+    print("Calls of 250 to 350 labels from 8 to 20 annotators, each a new size, once compiled.\n")
+    sizes = product(range(250, 351, 20), (8, 13, 20))
+    tables = [simulated_labels(n, 5, annotators, seed=n) for n, annotators in sizes]
+
+    def per_call(function):
+        return 1000 * seconds(lambda: list(map(function, tables)), 2) / len(tables)
+
+    pairs = {
+        f"`em`, {ITERATIONS} iterations each": (ours, crowd_kit),
+        "`auto`, both at their defaults": (
+            partial(ours, method="auto"),
+            partial(crowd_kit, at_defaults=True),
+        ),
+    }
+    times = {name: [per_call(side) for side in pair] for name, pair in pairs.items()}
+    print_table(
+        ["Method", "Ours, ms", "crowd-kit, ms", "Speed-up"],
+        ([name, f"{a:.1f}", f"{b:.0f}", f"**{b / a:.0f}x**"] for name, (a, b) in times.items()),
+    )
+
+
+def process():
+    print("A whole Python process on 1e6 labels, with its imports and with nothing compiled yet.\n")
+    fits = {
+        "`em`": "from blindspot_pp import EM, aggregate; "
+        f"aggregate(table, method=EM(max_iter={ITERATIONS}, tol=0)).labels",
+        "crowd-kit": "from crowdkit.aggregation import DawidSkene; "
+        f"DawidSkene(n_iter={ITERATIONS}, tol=-float('inf')).fit(table)",
+        "`auto`": "from blindspot_pp import aggregate; aggregate(table).labels",
+        "crowd-kit at its defaults": "from crowdkit.aggregation import DawidSkene; "
+        "DawidSkene().fit(table)",
+    }
+    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "labels.parquet"
+        simulated_labels(10**6).to_parquet(path)
+        read = "import sys, pandas; table = pandas.read_parquet(sys.argv[1]); "
+        times = [measure_process(sys.executable, "-c", read + fit, path) for fit in fits.values()]
+    names = list(fits)
+    print_table(
+        ["Method", "Seconds", "Peer", "Seconds", "Speed-up"],
+        (
+            [
+                names[i],
+                f"{a.seconds:.1f}",
+                names[i + 1],
+                f"{b.seconds:.1f}",
+                f"**{b.seconds / a.seconds:.1f}x**",
+            ]
+            for i, a, b in ((0, *times[:2]), (2, *times[2:]))
+        ),
+    )
+
+
+def device():
+    where = jax.devices()[0]
+    print(f"{ITERATIONS} iterations on labels already on the {where.device_kind}.\n")
+
+    def row(n_labels):
+        table = simulated_labels(n_labels)
+        loop = seconds(our_iterations(Labels.from_long(table)), 3)
+        return [f"{n_labels:,}", f"{loop:.3f}", f"{seconds(lambda: ours(table), 2):.2f}"]
+
+    print_table(["Labels", "Iterations, s", "Whole call, s"], map(row, (10**6, 10**7, 10**8)))
+    # A process has one default backend, so the CPU's answer comes from another.
+    script = (
+        "import sys; from speed import *; "
+        "np.save(sys.argv[1], ours(simulated_labels(10**7))[1].to_numpy())"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(JAX_PLATFORMS="cpu", PYTHONPATH=str(Path(__file__).parent))
+        measure_process(sys.executable, "-c", script, f"{folder}/cpu.npy")
+        on_cpu = np.load(f"{folder}/cpu.npy")
+    here = ours(simulated_labels(10**7))[1].to_numpy()
+    differing = np.count_nonzero(here.argmax(axis=1) != on_cpu.argmax(axis=1))
+    print(
+        f"Beside the CPU at 1e7 labels, {differing} items get another label, and probabilities "
+        f"differ by at most {np.abs(here - on_cpu).max():.0e}."
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (shapes, default, small, process, device)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    usual = list(parts)[:-1] if jax.default_backend() == "cpu" else ["device"]
+    warnings.simplefilter("ignore")
+    for name in parser.parse_args().parts or usual:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

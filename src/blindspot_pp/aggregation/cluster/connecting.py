@@ -1,0 +1,27 @@
+"""Reaches a Dask cluster, or starts one on this machine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from distributed import Client, LocalCluster
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Client]:
+    """A client of the scheduler at `address`, or of a new cluster for `"local"`."""
+    if address != "local":
+        with Client(address) as client:
+            yield client
+        return
+    # Anyone who reaches a scheduler can run code on it, so it listens on loopback alone.
+    with (
+        LocalCluster(
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            threads_per_worker=1,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client

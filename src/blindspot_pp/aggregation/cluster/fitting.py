@@ -1,0 +1,142 @@
+"""Runs a method over partitions. Each sweep sends parameters out and brings only sums back."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import jax
+import numpy as np
+import pandas as pd
+
+from blindspot_pp.aggregation import checks
+from blindspot_pp.aggregation.cluster.partition import Partition
+from blindspot_pp.aggregation.cluster.spreading import SpreadLabels
+from blindspot_pp.aggregation.fitted import Fitted
+from blindspot_pp.aggregation.problem import Fit, Method
+from blindspot_pp.aggregation.setting import Setting, make_setting
+from blindspot_pp.aggregation.sweep import Measure, Parameters, Totals
+from blindspot_pp.aggregation.swept import SweptMethod
+from blindspot_pp.storage import atomic_write
+
+_SUMS_PER_TASK = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClusterResult(Fitted):
+    """What `aggregate` found in a Dask DataFrame. The answers stay on the cluster."""
+
+    items: dd.DataFrame
+    """A row per item, in no set order: item, label, confidence, tie, and `p_<class>` columns."""
+    setting: Setting
+    method: Method
+    fit: Fit
+
+    @cached_property
+    def _by_item(self) -> dd.DataFrame:
+        return self.items.map_partitions(pd.DataFrame.set_index, "item")
+
+    @property
+    def labels(self) -> dd.Series:
+        """Each item's most probable class."""
+        return self._by_item["label"]
+
+    @property
+    def confidence(self) -> dd.Series:
+        """The probability of each item's chosen class."""
+        return self._by_item["confidence"]
+
+    @property
+    def proba(self) -> dd.DataFrame:
+        """Item x class probabilities."""
+        names = {f"p_{name}": name for name in self.setting.classes.tolist()}
+        return self._by_item[list(names)].rename(columns=names)
+
+    def to_parquet(self, folder: str | os.PathLike[str], *, proba: bool = True) -> None:
+        """Write `items` to a new folder that every worker can reach. It appears only when whole."""
+        refuse_used_folder(folder)
+        wanted = [name for name in self.items.columns if proba or not name.startswith("p_")]
+        with atomic_write(folder) as scratch:
+            self.items[wanted].to_parquet(scratch, write_index=False)
+
+    def __repr__(self) -> str:
+        status = "converged" if self.converged else "did not converge"
+        return (
+            f"{self.method.name} on {self.items.npartitions} partitions: {status} after "
+            f"{self.n_iter} iterations\n{self.prior}"
+        )
+
+
+def refuse_used_folder(folder: str | os.PathLike[str]) -> None:
+    path = Path(folder)
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise ValueError(f"{path} exists already; the answers need a new or empty folder")
+
+
+def aggregate_on_cluster(
+    labels: Any, method: Method, classes: Iterable[Hashable] | None, gold: Any, **options: Any
+) -> ClusterResult:
+    """`aggregate`, for a Dask DataFrame or `SpreadLabels`."""
+    if not isinstance(method, SweptMethod) or gold is not None:
+        raise ValueError(
+            'a Dask DataFrame takes the methods "auto", "em" and "majority", and no gold labels; '
+            "for the rest, bring it to one machine with .compute()"
+        )
+    if not isinstance(labels, SpreadLabels):
+        labels = SpreadLabels.from_long(labels, classes=classes)
+    elif classes is not None:
+        raise ValueError("declare the classes in SpreadLabels.from_long(table, classes=...)")
+    setting = make_setting(labels.annotators, labels.classes, labels.pooled, **options)
+
+    # Ids are needed only at the end, so they are kept apart, where they can rest on disk.
+    shared = dask.delayed(setting, traverse=False)
+    tiled = [dask.delayed(Partition)(part, shared) for part in labels.partitions]
+    ids = [dask.delayed(Partition.ids_of)(part) for part in labels.partitions]
+    tiled, ids = dask.persist(tiled, ids)
+    checks.warn_about(dask.compute(*(part.symptoms for part in tiled)), setting, method)
+
+    sweeps = _ClusterSweeps(tiled)
+    estimate = method.estimate(sweeps, setting, None)
+    no_items = np.empty((0, len(setting.classes)), dtype=np.float32)
+    fit = method.conclude(estimate, sweeps.totals(estimate.parameters), no_items, setting)
+
+    final = _sent(fit.parameters), fit.prior
+    answers = [part.answers(own, *final) for part, own in zip(tiled, ids, strict=True)]
+    meta = Partition.no_answers(labels.item_type, setting.classes)
+    return ClusterResult(dd.from_delayed(answers, meta, verify_meta=False), setting, method, fit)
+
+
+class _ClusterSweeps:
+    n_gold = 0.0
+
+    def __init__(self, partitions: list[Any]) -> None:
+        self._partitions = partitions
+
+    def totals(self, parameters: Parameters) -> Totals:
+        sums = self._summed(Partition.totals, _sent(parameters))
+        return Totals(*(np.asarray(total, dtype=np.float32) for total in sums))
+
+    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]:
+        return self._summed(Partition.measure, _sent(parameters), _sent(measure))
+
+    def _summed(self, function: Callable[..., Any], *args: Any) -> tuple[np.ndarray, ...]:
+        # A fixed tree gives the same rounding whichever worker is first, or dies.
+        level = [dask.delayed(function)(part, *args) for part in self._partitions]
+        while len(level) > 1:
+            starts = range(0, len(level), _SUMS_PER_TASK)
+            level = [dask.delayed(_add)(*level[i : i + _SUMS_PER_TASK]) for i in starts]
+        return level[0].compute()
+
+
+def _sent(value: Any) -> Any:
+    """One copy in the graph for all partitions."""
+    return dask.delayed(jax.device_get(value), traverse=False)
+
+
+def _add(*parts: tuple[np.ndarray, ...] | None) -> tuple[np.ndarray, ...] | None:
+    present = [part for part in parts if part is not None]
+    return tuple(np.sum(terms, axis=0, dtype=float) for terms in zip(*present, strict=True)) or None

@@ -1,0 +1,130 @@
+"""Turns a Dask DataFrame into partitions of `Labels` that share their annotators and classes."""
+
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from blindspot_pp.labels import columns
+from blindspot_pp.labels.encoding import (
+    MAX_CLASSES,
+    Coded,
+    class_codes,
+    encode,
+    encode_ids,
+    encode_labels,
+    recode,
+)
+from blindspot_pp.labels.layouts import Rows, refuse_unsigned
+from blindspot_pp.labels.table import NO_LABELS, POOLED, Labels
+
+
+@dataclass(frozen=True, eq=False)
+class SpreadLabels:
+    """Labels held across a cluster, with all of an item's labels in one partition."""
+
+    partitions: list[Any]
+    """Each is a delayed `Labels`."""
+    item_type: Any
+    annotators: pd.Index
+    classes: pd.Index
+    pooled: bool
+    n_labels: int
+    n_missing: int
+    choices = None  # one choice per answer
+
+    @classmethod
+    def from_parquet(
+        cls, paths: Sequence[str | os.PathLike[str]], *names: Hashable | None, **options: Any
+    ) -> "SpreadLabels":
+        """Read Parquet files or folders as one long table. The rest is as in `from_long`."""
+        tables = [dd.read_parquet(os.fspath(path), index=False) for path in paths]
+        return cls.from_long(dd.concat(tables), *names, **options)
+
+    @classmethod
+    def from_long(
+        cls,
+        table: Any,
+        item: Hashable | None = None,
+        annotator: Hashable | None = None,
+        label: Hashable | None = None,
+        *,
+        pooled: bool = False,
+        classes: Iterable[Hashable] | None = None,
+    ) -> "SpreadLabels":
+        """Read a Dask DataFrame with one row per label, as `Labels.from_long` reads a table."""
+        names = columns.long_columns(list(table.columns), item, annotator, label, pooled)
+        roles = dict(zip(names, ("item", "annotator", "label"), strict=True))
+        roles.pop(None, None)
+        table = table[list(roles)].rename(columns=roles)
+        if isinstance(table["item"].dtype, pd.CategoricalDtype):  # codes differ between partitions
+            table["item"] = table["item"].astype(table["item"].dtype.categories.dtype)
+
+        surveys = dask.compute(*map(dask.delayed(_survey), table.to_delayed()))
+        ids, samples, n_rows, gaps = zip(*surveys, strict=True)
+        if (sample := pd.concat(samples)).empty:
+            raise ValueError(NO_LABELS)
+        annotators = encode(pd.concat(ids)).values.set_names("annotator")
+        found = encode_labels(sample, classes, has_gaps=any(gaps)).values.set_names("class")
+
+        # Two small integers travel through the shuffle in place of the annotator and the label.
+        empty = _coded(table._meta, annotators, found)
+        coded = table.map_partitions(_coded, annotators, found, meta=empty)
+        is_pooled = "annotator" not in table.columns
+        build = dask.delayed(_as_labels)
+        shared = dask.delayed((None if is_pooled else annotators, found), traverse=False)
+        by_item = coded.shuffle("item", ignore_index=True).to_delayed()
+        partitions = [build(part, shared) for part in by_item]
+        return cls(
+            partitions,
+            table["item"].dtype,
+            annotators,
+            found,
+            is_pooled,
+            sum(n_rows) - sum(gaps),
+            sum(gaps),
+        )
+
+
+def _survey(part: pd.DataFrame) -> tuple[pd.Series, pd.Series, int, int]:
+    """A partition's annotators, a few labels of each class, and its counts of rows and gaps."""
+    codes, values = encode(part["label"])
+    encode_ids(part["item"], "item")
+    annotators = pd.Index([POOLED])
+    if "annotator" in part:
+        signed = encode(part["annotator"])
+        refuse_unsigned(signed.codes, codes)
+        annotators = signed.values
+    # Some repeats are kept, so that free text is told from classes as in the whole column.
+    repeats = np.bincount(codes[codes >= 0], minlength=len(values)).clip(max=2)
+    sample = pd.Series(values.repeat(repeats)[: 4 * MAX_CLASSES])
+    return annotators.to_series(), sample, len(codes), np.count_nonzero(codes < 0)
+
+
+def _coded(part: pd.DataFrame, annotators: pd.Index, classes: pd.Index) -> pd.DataFrame:
+    def positions(column: pd.Series, find: Any) -> np.ndarray:
+        codes, values = encode(column)
+        return recode(codes, find(values)).astype(np.int32)
+
+    coded = part[["item"]].copy()
+    coded["label"] = positions(
+        part["label"], lambda seen: class_codes(classes, seen.tolist(), "label")
+    )
+    if "annotator" in part:
+        coded["annotator"] = positions(part["annotator"], annotators.get_indexer)
+    return coded
+
+
+def _as_labels(part: pd.DataFrame, shared: tuple[pd.Index | None, pd.Index]) -> Labels:
+    annotators, classes = shared
+    rows = Rows(
+        encode(part["item"]),
+        None if annotators is None else Coded(part["annotator"].to_numpy(), annotators),
+        Coded(part["label"].to_numpy(), classes),
+    )
+    return Labels.from_rows(rows, allow_empty=True)

@@ -1,0 +1,68 @@
+"""`aggregate --scheduler`: a Parquet folder in, and a Parquet folder out, through Dask."""
+
+import dataclasses
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from blindspot_pp.aggregation import cluster
+from blindspot_pp.aggregation.api import aggregate
+from blindspot_pp.aggregation.cluster.fitting import refuse_used_folder
+from blindspot_pp.aggregation.problem import Method
+from blindspot_pp.cli.reading import LabelFiles, Model
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.spellings import folded
+from blindspot_pp.notices import counted, listing
+
+_OPTIONS_THAT_APPLY = {"item", "annotator", "label", "pooled", "classes", "spellings"}
+
+
+def aggregate_folder(
+    scheduler: str, files: LabelFiles, model: Model, method: Method, output: Path, proba: bool
+) -> cluster.ClusterResult:
+    options = files.options()
+    _refuse_file_options(options, model)
+    refuse_used_folder(output)
+    with cluster.connect(scheduler):
+        labels = cluster.SpreadLabels.from_parquet(
+            files.files,
+            *(next(iter(several(name)), None) for name in (options.item, options.annotator)),
+            options.label,
+            pooled=options.pooled,
+            classes=options.classes,
+        )
+        classes = f"{counted(len(labels.classes), 'class')}: {listing(labels.classes)}"
+        spelled_alike = len(set(map(folded, labels.classes))) < len(labels.classes)
+        if spelled_alike and options.spellings != "keep" and options.classes is None:
+            raise ValueError(
+                f"some of the {classes} differ only in spelling, and --scheduler does not merge "
+                "them; clean the labels, or pass --spellings keep"
+            )
+        who = "pooled" if labels.pooled else counted(len(labels.annotators), "annotator")
+        print(
+            f"read {counted(labels.n_labels, 'label')} in "
+            f"{counted(len(labels.partitions), 'partition')}, {who}, {classes}",
+            file=sys.stderr,
+        )
+        if labels.n_missing:
+            print(f"  {counted(labels.n_missing, 'row')} with no label", file=sys.stderr)
+        if model.safe is None and (model.constrained or model.exact):
+            model = dataclasses.replace(model, safe="0")  # finds the class 0 as text too
+        reading: Any = SimpleNamespace(labels=labels, gold=None)
+        result: Any = aggregate(labels, method=method, **model.arguments(reading))
+        result.to_parquet(output, proba=proba)
+    return result
+
+
+def _refuse_file_options(options: Options, model: Model) -> None:
+    unusable = [
+        name
+        for name, value in vars(options).items()
+        if name not in _OPTIONS_THAT_APPLY and value not in (getattr(Options, name), "long")
+    ] + ["gold"] * (model.gold is not None)
+    if unusable or max(len(several(options.item)), len(several(options.annotator))) > 1:
+        raise ValueError(
+            "--scheduler reads a long table with one item, one annotator and one label column"
+            + "".join(f", and takes no --{name}" for name in unusable[:1])
+        )

@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import crowd, one_coin
+from scipy.special import softmax
+
+from blindspot_pp import Labels, aggregate
+from blindspot_pp.aggregation.auto.tempering import tempered
+from blindspot_pp.aggregation.scores import score, score_proba
+
+N_ITEMS = 3_000
+
+
+def flipped(classes, accuracy, rng):
+    return classes ^ (rng.random(len(classes)) > accuracy)
+
+
+def test_independent_labels_get_the_probabilities_of_the_true_model():
+    confusions = np.array(one_coin(np.linspace(0.5, 0.9, 10), 3))
+    table, _ = crowd(confusions, 20_000, 5)
+    evidence = (
+        np.log(confusions[table["annotator"], :, table["label"]]).reshape(-1, 5, 3).sum(axis=1)
+    )
+    assert np.abs(aggregate(table).proba - softmax(evidence, axis=1)).mean(axis=None) < 0.01
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_hard_items_do_not_make_it_overconfident(pooled):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 2, N_ITEMS)
+    ease = rng.beta(3, 1, N_ITEMS)
+    wide = np.column_stack([flipped(truth, ease, rng) for _ in range(20)])
+    labels = wide.tolist() if pooled else wide
+    auto, em = (score(aggregate(labels, method=m), pd.Series(truth)) for m in ("auto", "em"))
+    assert auto.ece < em.ece / 2
+    assert auto.log_loss < 0.7 * em.log_loss
+
+
+@pytest.mark.parametrize("loyalty", [1, 0.95])
+def test_copies_count_as_one_judge(loyalty):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 2, N_ITEMS)
+    first, second, third = (flipped(truth, 0.8, rng) for _ in range(3))
+    copies = [flipped(third, loyalty, rng) for _ in range(4)]
+    scores = score(aggregate(np.column_stack([first, second, *copies])), pd.Series(truth))
+    assert scores.accuracy == pytest.approx(0.8**3 + 3 * 0.8**2 * 0.2, abs=0.015)
+    assert scores.ece < 0.06
+
+
+@pytest.mark.parametrize("others", [[0.5] * 10, [0.6] * 4])
+def test_experts_who_agree_are_not_taken_for_copies(others):
+    accuracies = [0.96] * 3 + others
+    table, truth = crowd(one_coin(accuracies, 2), N_ITEMS, len(accuracies))
+    result = aggregate(table)
+    assert score(result, truth).accuracy > 0.99
+    assert not result.fit.echoes[1].any()
+
+
+def test_it_learns_how_much_a_repeat_adds():
+    fresh, _ = crowd(one_coin([0.75] * 4, 2) * 3, N_ITEMS, 12)
+    fresh["annotator"] %= 4
+    once = fresh.drop_duplicates(["item", "annotator"])
+    tripled = aggregate(pd.concat([once] * 3))
+    assert aggregate(fresh).fit.parameters.repeat_correlation < 0.1
+    np.testing.assert_allclose(tripled.proba, aggregate(once).proba, atol=0.02)
+
+
+@given(
+    st.lists(st.floats(-5, 5), min_size=1, max_size=30),
+    st.floats(-5, 0),
+    st.floats(-8, 8),
+    st.floats(0, 0.99),
+    st.floats(0, 0.99),
+)
+def test_a_label_never_moves_the_odds_against_itself(others, new, log_odds, overlap, exponent):
+    ratios = np.array([*others, new])
+    table, ones = np.column_stack([0 * ratios, ratios]) - 6, np.ones(len(ratios))
+    parameters = tempered(
+        table,
+        np.array([0, log_odds]),
+        ones,
+        ones,
+        overlap=overlap,
+        exponent=exponent,
+        repeat_correlation=0,
+    )
+    evidence = np.stack([parameters.table[:-1].sum(axis=0), parameters.table.sum(axis=0)])
+    before, after = parameters.judge(evidence, np.array([-1, -1]))[0][:, 1]
+    assert after <= before + 1e-4
+
+
+def test_scores_on_the_public_crowds(data_dir):
+    scores = []
+    for folder in sorted(path.parent for path in data_dir.glob("crowd/*/label.csv")):
+        labels = Labels.from_long(pd.read_csv(folder / "label.csv"))
+        truth = pd.read_csv(folder / "truth.csv", index_col="item")["truth"]
+        known = labels.classes.get_indexer(truth.reindex(labels.items))
+        vote = score_proba(labels.votes() / labels.per_item[:, None], known)
+        scores.append(score_proba(aggregate(labels).proba.to_numpy(), known))
+        assert scores[-1].accuracy > vote.accuracy - 0.025, folder.name
+    accuracy, _, log_loss, ece = np.mean(scores, axis=0)
+    assert (accuracy >= 0.843, log_loss <= 0.45, ece <= 0.06) == (True, True, True)

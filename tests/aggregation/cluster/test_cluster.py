@@ -1,0 +1,110 @@
+"""On a real cluster of separate processes, bound to loopback."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import crowd, one_coin
+
+from blindspot_pp import EM, BlindspotWarning, aggregate
+
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    from blindspot_pp.aggregation.cluster import connect
+
+    with connect("local") as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Text ids, repeats, copied annotators and an item with no label, in random order."""
+    labels, _ = crowd(one_coin(np.linspace(0.6, 0.9, 6), 2), 3_000, 4)
+    copies = labels[labels["annotator"] == 0].assign(annotator=6)
+    unlabelled = pd.DataFrame({"item": [-1], "annotator": 0, "label": np.nan})
+    labels = pd.concat([labels, copies, labels[:50], unlabelled]).sample(frac=1, random_state=0)
+    return labels.assign(item="item " + labels["item"].astype(str)).reset_index(drop=True)
+
+
+def assert_same(spread, local):
+    items = spread.items.compute().set_index("item").loc[local.proba.index]
+    np.testing.assert_allclose(items.filter(like="p_"), local.proba, atol=1e-4)
+    assert items["label"].tolist() == local.labels.tolist()
+    np.testing.assert_allclose(spread.prior, local.prior, atol=1e-5)
+    np.testing.assert_allclose(spread.confusion, local.confusion, atol=1e-4)
+    assert spread.log_likelihood == pytest.approx(local.log_likelihood, rel=1e-5, nan_ok=True)
+
+
+@pytest.mark.parametrize("constrained", [False, [5]])
+@pytest.mark.parametrize("method", ["majority", EM(8, tol=0), "auto"])
+def test_matches_one_process(client, table, method, constrained):
+    spread = aggregate(dd.from_pandas(table, npartitions=3), method=method, constrained=constrained)
+    assert_same(spread, aggregate(table, method=method, constrained=constrained))
+
+
+def test_pooled_labels_in_more_partitions_than_items(client):
+    table = pd.DataFrame({"item": [1, 1, 1, 2, 2, 2, 3], "label": [*"aabbbb", None]})
+    spread = aggregate(dd.from_pandas(table, npartitions=7), constrained=True, safe="b")
+    local = aggregate(table, constrained=True, safe="b")
+    np.testing.assert_allclose(spread.proba.compute().sort_index(), local.proba, atol=1e-5)
+    assert spread.labels.compute().dropna().to_dict() == {1: "a", 2: "b"}
+
+
+def test_warnings_see_all_partitions(client, table):
+    with pytest.warns(BlindspotWarning, match="reject the constraint"):
+        aggregate(dd.from_pandas(table, npartitions=3), constrained=True, method="majority")
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"label": np.nan}, {}, "no labels"),
+        ({"label": lambda t: t["item"]}, {}, "free text"),
+        ({"annotator": np.nan}, {}, "no annotator id"),
+        ({}, {"method": "bayes"}, "compute"),
+        ({}, {"gold": {"item 1": 0}}, "gold"),
+    ],
+)
+def test_bad_input_names_its_cause(client, table, change, options, message):
+    with pytest.raises(ValueError, match=message):
+        aggregate(dd.from_pandas(table.assign(**change), npartitions=2), **options)
+
+
+def test_the_command_reads_and_writes_parquet_folders(client, table, cli, tmp_path):
+    dd.from_pandas(table, npartitions=3).to_parquet(tmp_path / "labels", write_index=False)
+    command = "aggregate", tmp_path / "labels", "--scheduler", client.scheduler.address
+    assert cli(*command, "-o", tmp_path / "answers")[0] == 0
+    answers = pd.read_parquet(tmp_path / "answers").set_index("item").sort_index()
+    assert list(answers) == ["label", "confidence", "tie"]
+    np.testing.assert_allclose(answers["confidence"], aggregate(table).confidence, atol=1e-4)
+    status, _, message = cli(*command, "-o", tmp_path / "answers")
+    assert (status, "exists already" in message) == (2, True)
+
+
+def test_survives_a_worker_killed_in_the_middle_of_a_fit(client, table):
+    killed = []
+
+    @dataclass(frozen=True)
+    class Interrupted(EM):
+        def iterate(self, maximise, sweeps, start):
+            steps = iter(range(self.max_iter))
+
+            def kill_once(totals):
+                if next(steps) == 3:
+                    busiest = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
+                    killed.append(client.run(os.getpid, workers=[busiest])[busiest])
+                    os.kill(killed[0], signal.SIGKILL)
+                return maximise(totals)
+
+            return super().iterate(kill_once, sweeps, start)
+
+    spread = aggregate(dd.from_pandas(table, npartitions=4), method=Interrupted(8, tol=0))
+    assert killed[0] not in client.run(os.getpid).values()
+    assert_same(spread, aggregate(table, method=EM(8, tol=0)))

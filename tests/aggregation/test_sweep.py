@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+
+from blindspot_pp import EM, aggregate
+from blindspot_pp.aggregation import sweep
+from blindspot_pp.aggregation.em import DawidSkene
+from blindspot_pp.aggregation.patterns import find_patterns
+from blindspot_pp.labels import Labels, as_labels
+
+
+def labels_of_sizes(sizes, n_annotators, rng):
+    item = np.repeat(np.arange(len(sizes)), sizes)
+    annotator, label = rng.integers(0, [[n_annotators], [2]], (2, len(item)))
+    return as_labels(pd.DataFrame({"item": item, "annotator": annotator, "label": label}))
+
+
+def assert_sweep_is_the_plain_sum(labels, n_slots, rng):
+    table = np.log(rng.uniform(0.499, 0.501, (2 * n_slots, 2)), dtype=np.float32)
+    table -= table.mean(axis=1, keepdims=True)
+    parameters = DawidSkene(table, np.log([0.3, 0.7], dtype=np.float32))
+    totals, proba = sweep.Tiled(find_patterns(labels), len(table)).shares(parameters, 2)
+
+    count = np.ones(len(labels.cell)) if labels.count is None else labels.count
+    joint = np.tile(parameters.log_prior.astype(float), (len(labels.items), 1))
+    np.add.at(joint, labels.item, table[labels.cell] * count[:, None])
+    expected = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
+    counts = np.zeros(table.shape)
+    np.add.at(counts, labels.cell, expected[labels.item] * count[:, None])
+    np.testing.assert_allclose(proba, expected, atol=1e-5)
+    np.testing.assert_allclose(totals.labels, counts, rtol=1e-4)
+    np.testing.assert_allclose(totals.items, expected.sum(axis=0), rtol=1e-5)
+
+
+@given(st.lists(st.integers(1, 1500), min_size=1, max_size=12), st.sampled_from([1, 5, 200]))
+def test_a_sweep_is_the_plain_sum_for_any_mix_of_item_sizes(sizes, n_annotators):
+    rng = np.random.default_rng(0)
+    assert_sweep_is_the_plain_sum(labels_of_sizes(sizes, n_annotators, rng), 256, rng)
+
+
+def test_a_sweep_over_many_blocks_with_one_huge_item():
+    rng = np.random.default_rng(0)
+    sizes = np.append(np.ceil(rng.pareto(1.2, 100_000)).astype(int), 600_000)
+    assert_sweep_is_the_plain_sum(labels_of_sizes(sizes, 100_000, rng), 100_000, rng)
+
+
+def test_pooled_items_collapse_to_their_distinct_counts():
+    counts = np.random.default_rng(0).integers(0, 4, (10_000, 2))
+    patterns = find_patterns(Labels.from_counts(counts))
+    assert len(patterns.size) == 15
+    assert patterns.weight.sum() == counts.any(axis=1).sum()
+
+
+def test_rounding_does_not_grow_with_the_data():
+    rng = np.random.default_rng(0)
+    wide = np.where(rng.random((40_000, 40)) < 0.3, 1, 0)
+    whole, part = (
+        aggregate(table, method=EM(max_iter=2, tol=0))
+        for table in (np.tile(wide[:400], (100, 1)), wide[:400])
+    )
+    np.testing.assert_allclose(whole.confusion, part.confusion, atol=2e-5)
+    assert whole.log_likelihood == pytest.approx(100 * part.log_likelihood, rel=1e-6)
+
+
+def test_a_new_size_does_not_compile_again():
+    rng = np.random.default_rng(0)
+
+    def fit(n_items, n_annotators):
+        aggregate(rng.integers(0, 2, (n_items, n_annotators)), method=EM(max_iter=2, tol=0))
+
+    fit(20, 3)
+    compiled = sweep._sweep_block._cache_size()
+    for size in (7, 4), (300, 9), (2_000, 100):
+        fit(*size)
+    assert sweep._sweep_block._cache_size() == compiled
