@@ -2,6 +2,7 @@
 
 from itertools import cycle
 
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from blindspot_pp.aggregation import bayes
@@ -33,8 +34,9 @@ def plot_comparison(comparison: Comparison) -> Figure:
         axes = figure.add_subplot(n_rows, n_columns, place)
         draws = result.posterior["prior"].to_numpy()[..., k].ravel().astype(float)
         span = draws.min() - 1e-4, draws.max() + 1e-4  # a share that is held has no width
-        handles = {sampled: axes.hist(draws, 40, range=span, color="0.7")[2][0]}
-        handles["90% interval"] = axes.axvspan(*interval.iloc[k], color="0.93", zorder=0)
+        axes.hist(draws, 40, range=span, color="0.7")
+        band = axes.axvspan(*interval.iloc[k], color="0.93", zorder=0)
+        handles: dict[str, Artist] = {sampled: axes.patches[0], "90% interval": band}
         others = (name for name in results if name != sampled)
         for number, (name, style) in enumerate(zip(others, cycle(["-", "--", "-.", ":"]))):
             handles[name] = axes.axvline(results[name].fit.prior[k], color=f"C{number}", ls=style)
@@ -43,7 +45,7 @@ def plot_comparison(comparison: Comparison) -> Figure:
         axes.locator_params("x", nbins=5)
         axes.spines[["top", "right", "left"]].set_visible(False)
     legend = figure.legend(
-        handles.values(), handles, loc="outside lower center", ncols=5, frameon=False
+        list(handles.values()), list(handles), loc="outside lower center", ncols=5, frameon=False
     )
     for text in legend.get_texts():
         text.set_parse_math(False)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from blindspot_pp.aggregation.bayes.unknowns import Draws, side_by_side, unpadded
+from blindspot_pp.aggregation.kernel import AnyArray
 from blindspot_pp.aggregation.knowledge import allowed_by
 from blindspot_pp.aggregation.patterns import Patterns
 from blindspot_pp.aggregation.setting import Setting
@@ -21,12 +22,12 @@ _WORK = 1e8  # entries x classes x draws
 class Averaging(NamedTuple):
     """Parameters under which an item's shares are the mean of those of several draws."""
 
-    table: Array  # (cell, truth x draw)
-    log_prior: Array  # (truth, draw)
+    table: AnyArray  # (cell, truth x draw)
+    log_prior: AnyArray  # (truth, draw)
 
     def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
         odds = joint_by_draw(evidence, self.log_prior, gold)
-        shares = (odds / sum(odds)[None]).mean(axis=1).T
+        shares = (odds / reduce(jnp.add, odds)[None]).mean(axis=1).T
         return shares, jnp.zeros(len(gold), evidence.dtype)
 
 

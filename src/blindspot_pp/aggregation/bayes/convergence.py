@@ -55,7 +55,8 @@ def watched(unknowns: Unknowns, counts: np.ndarray) -> tuple[np.ndarray, ...]:
 def diagnose(
     sampler: str, draws: Draws, entries: tuple[np.ndarray, ...], divergences: int = 0
 ) -> Diagnostics:
-    values = np.concatenate([draws.prior, draws.confusion[..., *entries]], axis=-1)
+    annotator, truth, label = entries
+    values = np.concatenate([draws.prior, draws.confusion[..., annotator, truth, label]], axis=-1)
     n_chains, length, _ = values.shape
     n_draws = n_chains * length
     values = values.reshape(n_draws, -1).T

@@ -20,6 +20,7 @@ from blindspot_pp.aggregation.bayes.unknowns import (
     dirichlet,
     side_by_side,
 )
+from blindspot_pp.aggregation.kernel import AnyArray
 from blindspot_pp.aggregation.patterns import Patterns
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Tiled
@@ -29,9 +30,9 @@ from blindspot_pp.progress import progress
 class Drawing(NamedTuple):
     """Parameters under which each item takes one class at random in each chain."""
 
-    table: Array  # (cell, truth x chain)
-    log_prior: Array  # (truth, chain)
-    salt: Array  # (chain,): fresh random bits for this sweep
+    table: AnyArray  # (cell, truth x chain)
+    log_prior: AnyArray  # (truth, chain)
+    salt: AnyArray  # (chain,): fresh random bits for this sweep
 
     def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
         odds = joint_by_draw(evidence, self.log_prior, gold)

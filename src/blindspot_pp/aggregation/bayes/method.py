@@ -38,6 +38,7 @@ _NUTS_UNKNOWNS = 64
 _NUTS_WORK, _POOLED_NUTS_WORK = 12_000, 5_000_000  # patterns x confusion entries
 _ACCEPT_RATES = 0.9, 0.99
 _GIBBS_WORK = 1.5e9  # chains run on until they settle or reach this: about 10 seconds on one core
+_MANY_LABELS = 100_000  # from here on, Gibbs chains start at half their usual length
 _START_LABELS = 30
 
 
@@ -50,7 +51,7 @@ class Bayes(Priors):
 
     name: ClassVar[str] = "bayes"
     draws: int | None = None
-    """Draws kept per chain. By default 1,000, or fewer if they would take over 120 MB."""
+    """Draws kept per chain. By default 1,000, or fewer for a large crowd."""
     chains: int = 4
     warmup: int = 300
     """Steps that each chain takes before its first draw."""
@@ -138,7 +139,11 @@ class _Run:
         setting = self.problem.setting
         chains = gibbs.Chains(self.patterns, setting, self.unknowns, self._start(), self.rng)
         affordable = _GIBBS_WORK / _step_work(self.patterns, self.unknowns, method.chains)
-        thin = method.thin or (-(-_USUAL_DRAWS // n_draws) if method.draws is None else 1)
+        thin = method.thin or 1
+        if method.draws is None:
+            usual = _USUAL_DRAWS // (2 if self.votes.labels.sum() > _MANY_LABELS else 1)
+            n_draws = min(n_draws, usual)
+            thin = method.thin or -(-usual // n_draws)
         warmup, n_steps = method.warmup, 0
         while True:
             draws = chains.sample(warmup, n_draws, thin)

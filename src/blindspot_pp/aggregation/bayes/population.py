@@ -20,13 +20,13 @@ class Likelihood(NamedTuple):
 
     rate: np.ndarray  # shaped like the values
     counts: np.ndarray  # only those above 0
-    index: np.ndarray  # per count, its value's flat position
+    place: np.ndarray  # per count, its value's flat position
     rest: np.ndarray  # per count, the rest of its concentration
 
     def at(self, values: np.ndarray) -> np.ndarray:
-        concentration = self.rest + values.take(self.index)
+        concentration = self.rest + values.take(self.place)
         terms = gammaln(concentration + self.counts) - gammaln(concentration)
-        return _totals(self.index, terms, values.shape) - self.rate * values
+        return _totals(self.place, terms, values.shape) - self.rate * values
 
 
 class Population(NamedTuple):
@@ -101,7 +101,7 @@ def _gamma_step(
     rate: np.ndarray,
 ) -> np.ndarray:
     """A step for values with a Gamma prior."""
-    step = 2 / np.sqrt(np.maximum(shape, 0.5) + _totals(seen.index, None, values.shape))
+    step = 2 / np.sqrt(np.maximum(shape, 0.5) + _totals(seen.place, None, values.shape))
     return _metropolis(rng, values, lambda x: seen.at(x) + shape * np.log(x) - rate * x, step)
 
 
