@@ -30,8 +30,19 @@ def test_with_every_truth_known_the_table_is_plain_counting():
         joint = pd.crosstab(own["truth"], own["label"]).to_numpy()
         mutual = entropy(joint.sum(0)) + entropy(joint.sum(1)) - entropy(joint.ravel())
         wilson = binomtest(right, 400).proportion_ci(0.9, "wilson")
-        expected = [400, right / 400, *wilson, mutual / np.log(2)]
-        assert table.loc[annotator].iloc[:5].tolist() == pytest.approx(expected, abs=1e-4)
+        expected = [400, right / 400, *wilson]
+        assert table.loc[annotator].iloc[:4].tolist() == pytest.approx(expected, abs=1e-4)
+        assert table.loc[annotator, "information"] == pytest.approx(mutual / np.log(2), abs=0.01)
+
+
+def test_a_few_random_labels_among_many_classes_tell_nothing():
+    frame, truth = crowd(one_coin([1 / 22] * 10 + [0.4] * 10 + [0.9] * 10, 22), 300, 3)
+    table = aggregate(frame, method="majority", gold=truth).annotators
+    at_random, weak, strong = table["information"].to_numpy().reshape(3, 10).mean(axis=1)
+    assert at_random < 0.1
+    assert (weak, strong) == pytest.approx((0.85, 3.55), abs=0.4)  # from the planted matrices
+    assert table["spammer"][:10].sum() >= 7
+    assert not table["spammer"][10:].any()
 
 
 def test_intervals_cover_planted_accuracies():

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln
 
 from blindspot_pp.aggregation.analysis.groups import find_groups
 from blindspot_pp.aggregation.combining import counts_of
@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 _Z_90 = 1.6449
 
-# A spammer tells at most this share of what the crowd's labels tell, and its labels are this many
-# times more probable if it ignores the items than if it works as the crowd does.
+# A spammer has at most these shares of the crowd's information and skill, and its labels are this
+# many times more probable if it ignores the items than if it works as the crowd does.
 _SPAMMER_INFORMATION = 0.05
+_SPAMMER_SKILL = 0.25
 _SPAMMER_ODDS = 30
 _LEAST_LABELS = 10
 
@@ -36,8 +37,10 @@ def rate_annotators(result: "Result") -> pd.DataFrame:
         given > 0, _ratio(np.einsum("akk->a", counts), counts.sum((1, 2))), expected
     )
     low, high = _interval(accuracy, checked, doubt)
-    information = _information(counts)
-    spammer = _is_spammer(counts, information)
+    shares = np.maximum(counts.sum(axis=(0, 2)) / counts.sum(), 1e-30)
+    skill = _skill(counts, shares)
+    information = _information(counts, shares, skill)
+    spammer = _is_spammer(counts, information, skill)
     columns = {
         "labels": given.round().astype(np.int64),
         "accuracy": accuracy.clip(0, 1),
@@ -72,31 +75,40 @@ def _interval(accuracy: np.ndarray, checked: np.ndarray, doubt: np.ndarray) -> n
     return (ends / (n + _Z_90**2)).clip(0, 1)
 
 
-def _information(counts: np.ndarray) -> np.ndarray:
+def _skill(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Accuracy on a scale from 0, for the same labels given at random, to just under 1."""
+    by_label = counts.sum(axis=1)
+    by_chance = by_label @ shares
+    gained = np.einsum("akk->a", counts) - by_chance
+    return np.maximum(gained / (by_label.sum(axis=1) - by_chance + 2), 0)
+
+
+def _information(counts: np.ndarray, shares: np.ndarray, skill: np.ndarray) -> np.ndarray:
     """In nats, how far one label moves an item's class probabilities from the class shares.
 
-    Unlike mutual information, this credits a source that gives one class or abstains.
+    Unlike mutual information, this credits a source that gives one class or abstains. Each label is
+    scored by the annotator's others, or else a few random labels would seem to tell a lot.
     """
-    shares = np.maximum(counts.sum(axis=(0, 2)) / counts.sum(), 1e-30)
-    by_label = counts.sum(axis=1)
-    total = xlogy(counts, counts).sum(axis=(1, 2)) - xlogy(by_label, by_label).sum(axis=1)
-    total -= counts.sum(axis=2) @ np.log(shares)
+    by_label, n_classes = counts.sum(axis=1), counts.shape[1]
+    # What a label means is shrunk towards "right with this skill, and otherwise a guess".
+    lift = (1 - skill[:, None, None]) + skill[:, None, None] * np.diag(1 / shares)
+    lift = n_classes * lift + np.maximum(counts - 1, 0) / shares[:, None]
+    lift /= n_classes + np.maximum(by_label - 1, 0)[:, None]
+    total = np.einsum("akl,akl->a", counts, np.log(lift))
     return np.maximum(_ratio(total, by_label.sum(axis=1)), 0)
 
 
-def _is_spammer(counts: np.ndarray, information: np.ndarray) -> np.ndarray:
+def _is_spammer(counts: np.ndarray, information: np.ndarray, skill: np.ndarray) -> np.ndarray:
     by_label, n_classes = counts.sum(axis=1), counts.shape[1]
     given = by_label.sum(axis=1)
-    # Even random labels seem to tell about half a nat for each free entry of their table.
-    free = np.count_nonzero(by_label > 0.5, axis=1) * (n_classes - 1)
-    beyond_chance = information - _ratio(free / 2, given)
-    tells_little = beyond_chance < _SPAMMER_INFORMATION * np.average(information, weights=given)
+    tells_little = information < _SPAMMER_INFORMATION * np.average(information, weights=given)
+    tells_little &= skill <= _SPAMMER_SKILL * np.average(skill, weights=given)
 
-    crowd = counts.sum(axis=0) + 0.5
-    like_the_crowd = np.einsum("akl,kl->a", counts, np.log(crowd / crowd.sum(axis=1)[:, None]))
-    ignoring_items = (
-        gammaln(by_label + 1).sum(axis=1) + gammaln(n_classes) - gammaln(given + n_classes)
-    )
+    others = counts.sum(axis=0) - counts + 0.5
+    others /= others.sum(axis=2, keepdims=True)
+    like_the_crowd = np.einsum("akl,akl->a", counts, np.log(others))
+    with_favourites = gammaln(by_label + 1).sum(axis=1) - gammaln(given + n_classes)
+    ignoring_items = np.maximum(with_favourites + gammaln(n_classes), -given * np.log(n_classes))
     is_clear = ignoring_items - like_the_crowd > np.log(_SPAMMER_ODDS)
     return tells_little & is_clear & (given.round() >= _LEAST_LABELS)
 
