@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs wheel benchmarks
 
 demo: .venv/installed
-	$(BIN)/blindspot-pp aggregate examples/reviews.csv
+	$(BIN)/blindspot-pp aggregate examples/simulated_reviews.csv
+	$(BIN)/blindspot-pp run catcher --feedback C --oracle lenient --budget 4000 --runs 1
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist loadfile
@@ -17,6 +18,19 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
+
+# Installs the built wheel into a new environment, and runs it from outside the checkout.
+wheel: .venv/installed-dev
+	rm -rf dist
+	$(BIN)/python -m build --wheel --outdir dist > /dev/null
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && cd "$$scratch" \
+	  && $(CURDIR)/$(BIN)/python -m venv env \
+	  && env/bin/python -m pip install --quiet --no-compile $(CURDIR)/dist/*.whl \
+	  && env/bin/blindspot-pp aggregate $(CURDIR)/examples/simulated_reviews.csv -o answers.csv \
+	  && env/bin/blindspot-pp report $(CURDIR)/examples/simulated_reviews.csv -o report.html
+
+benchmarks: .venv/installed-dev
+	$(BIN)/python benchmarks/update_docs.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -97,7 +97,7 @@ def measure_process(*command: object) -> Cost:
 
 
 def elsewhere(function, *args):
-    """Call in a fresh process. A child's peak memory starts from its parent's, so this keeps ours low."""
+    """Call in a fresh process, since a child's peak memory starts from its parent's."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, args)
 

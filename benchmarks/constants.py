@@ -15,13 +15,14 @@ from blindspot_pp.aggregation.scores import score, score_proba
 from blindspot_pp.aggregation.setting import known_classes
 
 GRID = {
-    "anchor": (0.3, 0.4, 0.5, 0.6),
+    "anchor": (0.3, 0.4, 0.5),
     "prior_stress": (0.3, 0.6, 0.9),
-    "overlap": (0.5, 0.65, 0.8, 0.95),
-    "exponent": (0.75, 0.85, 0.95),
+    "overlap": (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8),
+    "exponent": (0.75, 0.8, 0.85, 0.9),
 }
 # A point of accuracy is worth 0.07 of log-loss, or 0.02 of calibration error.
 LOSS = np.array([-7, 1, 3.5])
+MOST_BELOW_VOTE = 0.024  # a setting that falls further behind on any set is ruled out
 N_AVERAGED = 15  # many settings are nearly as good, and the very best one is mostly luck
 
 
@@ -44,34 +45,31 @@ def scores_on_grid(table, truth):
 
 
 def chosen(loss):
-    """The mean of the settings with the least loss."""
-    settings = np.array(list(product(*GRID.values())))
-    best = settings[np.argsort(loss, kind="stable")[:N_AVERAGED]]
-    return dict(zip(GRID, best.mean(axis=0).round(2).tolist(), strict=True))
+    """The number of the setting nearest to the mean of those with the least loss."""
+    shape = [len(values) for values in GRID.values()]
+    best = np.unravel_index(np.argsort(loss, kind="stable")[:N_AVERAGED], shape)
+    return np.ravel_multi_index(np.mean(best, axis=1).round().astype(int), shape)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_option(parser)
     sets = crowd_sets(parser.parse_args().data).values()
-    loss = np.array([list(scores_on_grid(*data)) for data in sets]) @ LOSS
+    on_grid = np.array([list(scores_on_grid(*data)) for data in sets])
+    vote = [[score(aggregate(table, method="majority"), truth).accuracy] for table, truth in sets]
+    loss = on_grid @ LOSS + 100 * (vote - on_grid[..., 0] > MOST_BELOW_VOTE)
     total = loss.sum(axis=0)
 
-    def row(name, losses):
-        scores = [
-            score(aggregate(table, method=Auto(**chosen(seen))), truth)
-            for (table, truth), seen in zip(sets, losses, strict=True)
-        ]
-        accuracy, _, log_loss, ece = np.mean(scores, axis=0)
-        return [name, *(f"{x:.4f}" for x in (accuracy, log_loss, ece))]
-
+    held_out = [scores[chosen(total - own)] for scores, own in zip(on_grid, loss, strict=True)]
+    rows = {"the other sets, for each set": held_out, "all sets": on_grid[:, chosen(total)]}
     print_table(
         ["Constants chosen on", "Accuracy", "Log-loss", "ECE"],
-        [row("the other sets, for each set", total - loss), row("all sets", [total] * len(sets))],
+        ([name, *(f"{x:.4f}" for x in np.mean(row, axis=0))] for name, row in rows.items()),
     )
+    defaults = zip(GRID, list(product(*GRID.values()))[chosen(total)], strict=True)
     print(
-        f"Constants are the mean of the best {N_AVERAGED} of {len(total)} settings. On all sets:",
-        ", ".join(f"`{name}={value}`" for name, value in chosen(total).items()) + ".",
+        f"The choice is the middle of the best {N_AVERAGED} of {len(total)} settings. On all sets:",
+        ", ".join(f"`{name}={value}`" for name, value in defaults) + ".",
     )
 
 

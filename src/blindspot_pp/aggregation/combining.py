@@ -75,8 +75,8 @@ def counts_of(labels: Labels) -> np.ndarray:
 
 def _from_entries(rows: Rows) -> Labels:
     """Labels from counted rows which, unlike those that `from_rows` takes, may repeat."""
-    count: np.ndarray = rows.count  # type: ignore[assignment]
-    labels = Labels.from_rows(rows._replace(count=None))
+    count: np.ndarray = rows.times  # type: ignore[assignment]
+    labels = Labels.from_rows(rows._replace(times=None))
     repeated = np.flatnonzero(count > 1)
     if not len(repeated):
         return labels

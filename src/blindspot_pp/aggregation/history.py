@@ -54,8 +54,8 @@ def _match(earlier: pd.Index, annotators: pd.Index) -> tuple[np.ndarray, np.ndar
     found = position >= 0
     if not found.any():
         warn(
-            f"history is not used: none of its annotators ({listing(earlier, 3)}) gave these labels "
-            f"({listing(annotators, 3)}); check that the ids have the same type and spelling"
+            f"history is not used: none of its annotators ({listing(earlier, 3)}) gave these "
+            f"labels ({listing(annotators, 3)}); check that the ids have the same type and spelling"
         )
     return found, position[found]
 

@@ -90,7 +90,8 @@ class Tiled:
             parts[span.start] = measure(self._patterns.within(span), shares)
 
         self._sweep(parameters, visit)
-        return tuple(map(sum, zip(*(parts[first] for first in sorted(parts)), strict=True)))
+        in_order = (parts[first] for first in sorted(parts))
+        return tuple(reduce(np.add, terms) for terms in zip(*in_order, strict=True))
 
     def _sweep(
         self, parameters: Parameters, visit: Callable[[slice, np.ndarray], None] | None

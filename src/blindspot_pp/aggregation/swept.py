@@ -14,6 +14,8 @@ from blindspot_pp.aggregation.votes import Votes
 from blindspot_pp.notices import warn
 from blindspot_pp.progress import progress
 
+_SETTLED = 1e-8  # what counts as converged when every iteration was asked for
+
 
 class Estimate(NamedTuple):
     """Where a method ended. Without a model of its own, its totals describe the annotators."""
@@ -108,7 +110,7 @@ class Iterated(SweptMethod):
                 previous, change = counts, np.inf if previous is None else _moved(counts, previous)
                 n_iter += 1
                 advance()
-        return Estimate(parameters, change < (self.tol or type(self).tol), n_iter, parameters)
+        return Estimate(parameters, change < (self.tol or _SETTLED), n_iter, parameters)
 
     def conclude(
         self, estimate: Estimate, totals: Totals, proba: np.ndarray, setting: Setting

@@ -31,7 +31,7 @@ class Rows(NamedTuple):
     item: Coded
     annotator: Coded | None
     label: Coded
-    count: np.ndarray | None = None  # per row; only for rows that are distinct and all labelled
+    times: np.ndarray | None = None  # per row; only for rows that are distinct and all labelled
     weights: np.ndarray | None = None  # per item
 
 

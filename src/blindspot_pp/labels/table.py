@@ -111,7 +111,7 @@ class Labels:
         # One integer per row sorts several times faster than three columns do.
         cell_bits = n_cells.bit_length()
         fits_32 = len(rows.item.values) << cell_bits < 2**32
-        key = rows.item.codes.astype(np.uint32 if fits_32 else np.int64)
+        key: Any = rows.item.codes.astype(np.uint32 if fits_32 else np.int64)
         key <<= cell_bits
         np.add(key, rows.label.codes, out=key, casting="unsafe")
         if rows.annotator is not None:
@@ -124,7 +124,7 @@ class Labels:
             raise ValueError(NO_LABELS)
         if n_missing:
             key = key[given]
-        key, count = _distinct(key, rows.count)
+        key, count = _distinct(key, rows.times)
         item_starts = np.arange(len(rows.item.values) + 1, dtype=key.dtype) << cell_bits
         offsets = np.searchsorted(key, item_starts)
         key &= (1 << cell_bits) - 1

@@ -87,7 +87,7 @@ def test_a_label_never_moves_the_odds_against_itself(others, new, log_odds, over
         repeat_correlation=0,
     )
     evidence = np.stack([parameters.table[:-1].sum(axis=0), parameters.table.sum(axis=0)])
-    before, after = parameters.judge(evidence, np.array([-1, -1]))[0][:, 1]
+    before, after = parameters.judge(evidence, np.array([-1, -1], np.int16))[0][:, 1]
     assert after <= before + 1e-4
 
 
@@ -102,3 +102,12 @@ def test_scores_on_the_public_crowds(data_dir):
         assert scores[-1].accuracy > vote.accuracy - 0.025, folder.name
     accuracy, _, log_loss, ece = np.mean(scores, axis=0)
     assert (accuracy >= 0.843, log_loss <= 0.45, ece <= 0.06) == (True, True, True)
+
+
+def test_thin_annotators_with_many_classes_do_not_vouch_for_themselves():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 16, N_ITEMS)
+    item = np.repeat(np.arange(N_ITEMS), 4)
+    label = np.where(rng.random(len(item)) < 0.6, truth[item], rng.integers(0, 16, len(item)))
+    table = pd.DataFrame({"item": item, "worker": rng.integers(0, 600, len(item)), "label": label})
+    assert score(aggregate(table), pd.Series(truth)).ece < 0.06

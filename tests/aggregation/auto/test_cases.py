@@ -35,7 +35,7 @@ def answers(text, times=1, **options):
         ("aaa*50 bbb*50 ccc", "abc"),
         ("aaaaa*10 bbbbb*10 abbbb*2 baaaa*2 abaaa*2 babbb*2 aabbb*2 bbaaa*2", "abbaabab"),
         (
-            "aaaaaaaa*10 bbbbbbbb*10 abbbbbbb*2 baaaaaaa*2 abaaaaaa*2 babbbbbb*2 aabbbbbb*2 bbaaaaaa*2",
+            "aaaaaaa*10 bbbbbbb*10 abbbbbb*2 baaaaaa*2 abaaaaa*2 babbbbb*2 aabbbbb*2 bbaaaaa*2",
             "abbaabab",
         ),
     ],

@@ -6,7 +6,7 @@ is a sum over items, so it can be taken a partition at a time.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -21,8 +21,10 @@ _CLEAR_Z = 3.0
 _PAIR_WORK, _FEWEST_COMPARED, _MOST_COMPARED = 2e7, 16, 128
 # Repeats count as copies until they are seen to vary.
 _REPEAT_PSEUDO_VARIANCE = 0.5
+# Chance alone gives n independent labels a squared correlation of up to about this much over n.
+_CHANCE_SQUARED = 0.5
 # Items with few labels cannot show a correlation, and then a mild one for real crowds is assumed.
-_TYPICAL_CORRELATION, _TYPICAL_PSEUDO_LABELS = 0.015, 100
+_TYPICAL_CORRELATION, _TYPICAL_PSEUDO_LABELS = 0.005, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,9 @@ class Residuals:
         products, squares, telling = self._sweeps.measure(
             self._parameters, partial(_item_sums, table, echoes.repeat_correlation)
         )
-        measured = max(products / squares, 0) if squares > 0 else 0
+        measured = products / squares if products > 0 and squares > 0 else 0
+        if measured:  # independent labels should give 0, and a clear correlation lose little
+            measured *= max(1 - (_CHANCE_SQUARED / self._n_labels.sum() / measured**2) ** 2, 0)
         assumed = _TYPICAL_CORRELATION * _TYPICAL_PSEUDO_LABELS
         return float((measured * telling + assumed) / (telling + _TYPICAL_PSEUDO_LABELS))
 
@@ -161,7 +165,7 @@ def _echo_sums(
         return (one.T @ other.toarray()).astype(float)
 
     present = np.ones_like(root_weight)
-    products = sum(pair_sums(of_class, of_class) for of_class in mean.T)
+    products = reduce(np.add, map(pair_sums, mean.T, mean.T))
     squares = pair_sums(np.einsum("ik,ik->i", mean, mean), present)
     return products, squares, pair_sums(present, present), *repeat_sums, repeated.sum()
 

@@ -16,7 +16,7 @@ from blindspot_pp.aggregation.swept import Estimate, Iterated
 from blindspot_pp.aggregation.votes import vote_table
 
 _CREDIBLE_SKILL = 0.25  # annotators below it have less say in finding who errs together
-_HALF_MISFIT_CORRELATION = 0.01
+_HALF_MISFIT_CORRELATION = 0.004
 _ONE_SIDED_ERROR = 0.05
 _UNCHECKED_DOUBT, _FEW_CHECKS = 0.3, 5
 
@@ -32,11 +32,11 @@ class Auto(Iterated):
     name: ClassVar[str] = "auto"
     max_iter: int = 1000
     tol: float = 1e-6
-    anchor: float = 0.51
+    anchor: float = 0.4
     """How far the annotators' matrices are learned from the vote instead of the posterior."""
-    prior_stress: float = 0.56
+    prior_stress: float = 0.6
     """How much more the class shares count in an item's posterior."""
-    overlap: float = 0.78
+    overlap: float = 0.65
     """How much of each further label's evidence was already in the others."""
     exponent: float = 0.8
     """How fast the temperature grows with the evidence. Below 1, more labels always help."""
@@ -51,8 +51,8 @@ class Auto(Iterated):
 
     def estimate(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Estimate:
         runs = _Runs(self, sweeps, setting)
-        fitted, echoes, residuals = runs.find_echoes(start)
-        correlation = residuals.correlation(fitted.skill, echoes)
+        fitted, echoes = runs.find_echoes(start)
+        correlation = Residuals(sweeps, fitted).correlation(fitted.skill, echoes)
         misfit = correlation / (correlation + _HALF_MISFIT_CORRELATION)
         # Only labels after an item's first can overlap, and so mislead the fit.
         misled = misfit * (1 - 1 / runs.labels_per_item)
@@ -61,11 +61,10 @@ class Auto(Iterated):
         fitted = runs.run(fitted, echoes, self.anchor * misled)
 
         n_classes = len(setting.classes)
-        table = fitted.table / np.repeat(fitted.voice, n_classes)[:, None]
-        model = Weighted.plain(table, fitted.log_prior)
+        model = Weighted.plain(fitted.unweighted, fitted.log_prior)
         # Exact feedback has no shared mistakes to allow for, only the measured correlation.
         parameters = tempered(
-            table,
+            fitted.unweighted,
             fitted.log_prior * (1 + self.prior_stress * misled),
             np.repeat(echoes.weight, n_classes).astype(np.float32),
             runs.labels_per_cell,
@@ -112,8 +111,8 @@ class _Runs:
             self._unchecked = 1 / (1 + n_checks / _FEW_CHECKS)
         self.converged, self.n_iter = False, 0
 
-    def find_echoes(self, start: Parameters | None) -> tuple[Weighted, Echoes, Residuals]:
-        """A fit with echoes discounted, those echoes, and the fit's residuals.
+    def find_echoes(self, start: Parameters | None) -> tuple[Weighted, Echoes]:
+        """A fit with echoes discounted, and those echoes.
 
         Plain EM takes copies for perfect annotators, and then finds no errors that they share.
         So suspects come from the vote, and a fit that discounts them confirms or clears them.
@@ -121,10 +120,11 @@ class _Runs:
         fitted = self.run(start or self._votes(self._no_echoes), self._no_echoes)
         credible = np.clip(fitted.skill / _CREDIBLE_SKILL, 0.01, 1)
         suspects = Residuals(self._sweeps, self._votes(self._no_echoes, credible)).echoes()
-        if suspects:
-            fitted = self.run(self._votes(suspects, credible), suspects)
-        residuals = Residuals(self._sweeps, fitted)
-        return fitted, residuals.echoes() if suspects else suspects, residuals
+        if not suspects:
+            return fitted, suspects
+        fitted = self.run(self._votes(suspects, credible), suspects)
+        echoes = Residuals(self._sweeps, fitted).echoes()
+        return self.run(fitted, echoes), echoes
 
     def run(self, start: Parameters, echoes: Echoes, anchor: float = 0.0) -> Weighted:
         maximise = partial(

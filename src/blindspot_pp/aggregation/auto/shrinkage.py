@@ -16,7 +16,7 @@ from blindspot_pp.aggregation.knowledge import Knowledge, normalised
 from blindspot_pp.aggregation.sweep import Totals
 from blindspot_pp.aggregation.votes import Votes
 
-ACCURACY_PSEUDO_LABELS = 3.0  # of the crowd's accuracy, in each annotator's
+_FEWEST_ACCURACY_LABELS, _MOST_ACCURACY_LABELS = 3.0, 15.0  # pseudo-labels of the crowd's accuracy
 ROW_PSEUDO_LABELS = 5.0  # of the annotator's accuracy and the crowd's mistakes, in each row
 _SELECTIVE = 0.25  # a source this selective may be a rule, and one twice as selective surely is
 
@@ -45,13 +45,22 @@ class Weighted(NamedTuple):
             table, prior, ones, ones, np.float32(repeat_correlation), np.bool_(log_prior is None)
         )
 
+    @property
+    def unweighted(self) -> np.ndarray:
+        return self.table / np.repeat(self.voice, len(self.log_prior))[:, None]
+
     def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
         by_model = DawidSkene(self.table, self.log_prior).judge
         return jax.lax.cond(self.is_vote, Votes(self.table).judge, by_model, evidence, gold)
 
 
 def most_probable(
-    totals: Totals, known: Knowledge, echoes: Echoes, vote: Totals, anchor: float, sharpness: float
+    totals: Totals,
+    known: Knowledge,
+    echoes: Echoes,
+    vote: Totals,
+    anchor: float,
+    sharpness: float,
 ) -> Weighted:
     """Class shares and confusion matrices, with the share `anchor` of the totals from `vote`."""
     labels, items = (
@@ -80,13 +89,26 @@ def _shrunk(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
     n_classes = len(prior)
     same = np.eye(n_classes, dtype=np.float32)
     crowd = np.einsum("akl->kl", counts) + same + 1 / n_classes
-    counts = _with_silences(counts, prior)
-    n_right = np.einsum("akk->a", counts) + ACCURACY_PSEUDO_LABELS * np.trace(crowd) / crowd.sum()
-    accuracy = n_right / (np.einsum("akl->a", counts) + ACCURACY_PSEUDO_LABELS)
     mistakes = normalised(crowd * (1 - same))
-    counts += ROW_PSEUDO_LABELS * mistakes
-    counts += (ROW_PSEUDO_LABELS * accuracy)[:, None, None] * (same - mistakes)
-    return normalised(counts.clip(0, out=counts))
+    counts = _with_silences(counts, prior)
+    right = _accuracies(counts, np.trace(crowd) / crowd.sum())[:, None, None]
+    # A mistake seen once would vouch for whichever class its item was given last. So the first of
+    # each kind counts as a mistake of no kind, as in Kneser-Ney smoothing.
+    first = np.minimum(counts, 1 - same)
+    n_wrong = ROW_PSEUDO_LABELS * (1 - right) + np.einsum("akl->ak", first)[..., None]
+    return normalised(counts - first + n_wrong * mistakes + ROW_PSEUDO_LABELS * right * same)
+
+
+def _accuracies(counts: np.ndarray, mean: float) -> np.ndarray:
+    """Each annotator's accuracy, shrunk to the `mean` more, the less they really differ."""
+    n_right, n_labels = np.einsum("akk->a", counts), np.einsum("akl->a", counts)
+    beyond_chance = (n_right - mean * n_labels) ** 2 / (mean * (1 - mean) + 1e-9) - n_labels
+    weight = 1 / (n_labels + _MOST_ACCURACY_LABELS) ** 2
+    spread = np.sum(weight * beyond_chance) / (
+        np.sum(weight * n_labels * (n_labels - 1).clip(0)) + 1e-9
+    )
+    pseudo = 1 / np.clip(spread, 1 / _MOST_ACCURACY_LABELS, 1 / _FEWEST_ACCURACY_LABELS)
+    return ((n_right + pseudo * mean) / (n_labels + pseudo)).astype(np.float32)
 
 
 def _with_silences(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -29,10 +29,10 @@ class Partition:
         return labels.items, labels.classes
 
     def totals(self, parameters: Parameters) -> tuple[np.ndarray, ...] | None:
-        return self._tiled and tuple(map(np.asarray, self._tiled.totals(parameters)))
+        return tuple(map(np.asarray, self._tiled.totals(parameters))) if self._tiled else None
 
     def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...] | None:
-        return self._tiled and self._tiled.measure(parameters, measure)
+        return self._tiled.measure(parameters, measure) if self._tiled else None
 
     def answers(
         self, ids: tuple[pd.Index, pd.Index], parameters: Parameters, prior: np.ndarray

@@ -103,7 +103,7 @@ def _survey(part: pd.DataFrame) -> tuple[pd.Series, pd.Series, int, int]:
     # Some repeats are kept, so that free text is told from classes as in the whole column.
     repeats = np.bincount(codes[codes >= 0], minlength=len(values)).clip(max=2)
     sample = pd.Series(values.repeat(repeats)[: 4 * MAX_CLASSES])
-    return annotators.to_series(), sample, len(codes), np.count_nonzero(codes < 0)
+    return annotators.to_series(), sample, len(codes), int(np.sum(codes < 0))
 
 
 def _coded(part: pd.DataFrame, annotators: pd.Index, classes: pd.Index) -> pd.DataFrame:

@@ -1,0 +1,86 @@
+"""The command as a process: how it starts, and how it ends when things go wrong."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+COMMAND = [sys.executable, "-m", "blindspot_pp"]
+posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux signals and devices")
+
+
+@pytest.fixture
+def aggregate(tmp_path):
+    rows = (f"{item},{worker},{item % 2}\n" for item in range(30_000) for worker in "abc")
+    (tmp_path / "labels.csv").write_text("item,worker,label\n" + "".join(rows))
+    return [*COMMAND, "aggregate", tmp_path / "labels.csv", "--method", "majority"]
+
+
+def files_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_help_loads_nothing_heavy():
+    call = [sys.executable, "-X", "importtime", "-m", "blindspot_pp", "--help"]
+    done = subprocess.run(call, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "aggregate" in done.stdout
+    assert "typer" in loaded
+    assert not loaded & {"jax", "pandas", "sklearn"}
+
+
+@posix
+def test_a_closed_pipe_ends_quietly(aggregate):
+    with subprocess.Popen(aggregate, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"item,label,confidence")
+        process.stdout.close()
+        messages = process.stderr.read().decode()
+    assert "Traceback" not in messages
+    assert "pipe" not in messages.lower()
+
+
+@posix
+def test_a_full_stdout_gives_one_message(aggregate):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(aggregate, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("error: ")
+    assert "No space left" in done.stderr
+
+
+@posix
+@pytest.mark.parametrize("name", ["answers.csv", "answers.parquet", "answers.xlsx"])
+def test_a_write_that_runs_out_of_room_keeps_the_old_file(aggregate, tmp_path, name):
+    (tmp_path / name).write_text("earlier")
+    limited = ["sh", "-c", 'ulimit -f 40 && exec "$@"', "sh", *aggregate, "-o", tmp_path / name]
+    done = subprocess.run(limited, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert (tmp_path / name).read_text() == "earlier"
+    assert files_in(tmp_path) == [name, "labels.csv"]
+
+
+@posix
+def test_ctrl_c_leaves_no_output_and_no_traceback(aggregate, tmp_path):
+    endless = [
+        *aggregate[:-1],
+        "em",
+        "--tol",
+        "0",
+        "--max-iter",
+        "100000000",
+        "-o",
+        tmp_path / "a.csv",
+    ]
+    with subprocess.Popen(
+        endless,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stderr.readline().startswith("read 90,000 labels")
+        process.send_signal(signal.SIGINT)
+        messages = process.communicate(timeout=60)[1]
+    assert (process.returncode, "Traceback" in messages) == (130, False)
+    assert files_in(tmp_path) == ["labels.csv"]
