@@ -1,3 +1,39 @@
-from blindspot_pp.cli import main
+"""The `blindspot-pp` process: runs the command, and ends cleanly when it is interrupted."""
 
-main()
+import _thread
+import gc
+import os
+import signal
+import sys
+import threading
+
+_SECONDS_TO_TIDY_UP = 3
+
+
+def main() -> None:
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        # Python drops an exception that lands in a finaliser, so it is raised again until we end.
+        again = threading.Timer(_SECONDS_TO_TIDY_UP, _thread.interrupt_main, [number])
+        again.daemon = True
+        again.start()
+        sys.unraisablehook = lambda _: None
+        raise KeyboardInterrupt
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, interrupt)
+    try:
+        from blindspot_pp import cli
+
+        cli.main()
+    finally:
+        if received:  # a normal exit can abort while JAX is still working in another thread
+            os._exit(128 + received[0])
+        gc.freeze()  # collecting the libraries' objects would only delay the exit
+
+
+if __name__ == "__main__":
+    main()

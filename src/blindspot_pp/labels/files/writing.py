@@ -1,8 +1,10 @@
 """Writes a table whole or not at all, with users' text still text in a spreadsheet."""
 
 import gzip
+import io
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -156,16 +158,21 @@ def _write_workbook(table: pd.DataFrame, stream: IO[bytes]) -> None:
         )
     arrow = _arrow(table)
     rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
-    with (
-        progress("Writing", len(table) + 1) as advance,
-        xlsxwriter.Workbook(stream, {"constant_memory": True}) as book,
-    ):
+    # Zipped in memory, because XlsxWriter cannot tidy up after a write to the stream has failed.
+    zipped = io.BytesIO()
+    with progress("Writing", len(table) + 1) as advance, tempfile.TemporaryDirectory() as scratch:
+        book = xlsxwriter.Workbook(zipped, {"constant_memory": True, "tmpdir": scratch})
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         for row, values in enumerate(chain([arrow.column_names], rows)):
             for column, value in enumerate(values):
                 _write_cell(sheet, row, column, value)
             advance()
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise OSError(*error.args) from error
+    stream.write(zipped.getbuffer())
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
