@@ -18,8 +18,8 @@ from blindspot_pp.experiments.runner import Settings
 
 Conditions = dict[str, dict[str, Any]]  # names, and the fields of a cell that each changes
 
-BUDGETS = (250, 1000, 2000, 4000)
-LONG_BUDGETS = (1000, 4000, 15_000, 50_000)  # for section 7
+BUDGETS = (250, 1000, 4000)
+LONG_BUDGETS = (4000, 15_000, 50_000)  # for section 7
 DEPTH = 3  # the paper propagates labels "a few steps"
 
 F1 = ["f1_seen", "f1_unseen"]
