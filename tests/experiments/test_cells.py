@@ -121,6 +121,7 @@ def test_run_prints_a_summary_by_default(cli):
     status, out, _ = cli("run", "catcher", "--budget", 500)
     assert status == 0
     assert "reward, never asking          -107.55" in out
+    assert "aggregation" not in out
 
 
 @pytest.mark.parametrize(

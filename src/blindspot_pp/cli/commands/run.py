@@ -81,6 +81,8 @@ def command(
         print(json.dumps(means.to_dict()))
     else:
         print(f"{game}, {feedback} feedback, {oracle} oracle, {pipeline} pipeline, runs: {runs}")
+        if pipeline == "best":  # it has no separate aggregation stage
+            summary = summary.drop(["aggregation_accuracy", "prior_error"])
         for name, (mean, error, _) in summary.iterrows():
             text = f"{mean:,.0f}" if name in ("labels", "reviews") else format_estimate(mean, error)
             print(f"  {_SHOWN[name]:<30}{text}")
