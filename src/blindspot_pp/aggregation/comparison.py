@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.aggregation import bayes
-from blindspot_pp.aggregation.analysis.summary import counted, item_weights
+from blindspot_pp.aggregation.analysis.summary import item_weights
 from blindspot_pp.aggregation.api import aggregate
 from blindspot_pp.aggregation.methods import as_method
 from blindspot_pp.aggregation.problem import Method
@@ -20,7 +20,7 @@ from blindspot_pp.aggregation.scores import Scores, score_known
 from blindspot_pp.aggregation.setting import known_classes
 from blindspot_pp.labels.inputs import as_labels
 from blindspot_pp.labels.table import Labels
-from blindspot_pp.notices import listing
+from blindspot_pp.notices import counted, listing
 
 Methods = str | Method | Iterable[str | Method] | Mapping[str, str | Method]
 

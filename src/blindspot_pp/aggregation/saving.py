@@ -56,7 +56,7 @@ def _parts(result: Result | MultiResult) -> dict[str, Any]:
         "gold": result.gold,
         "fit": _fields(fit, but=("parameters", "posterior")),
         "parameters": {"type": _key(fit.parameters, _PARAMETERS), "fields": arrays},
-        "posterior": None if fit.posterior is None else _posterior_parts(fit.posterior),
+        "posterior": None if fit.posterior is None else fit.posterior.to_dict(data="array"),
     }
 
 
@@ -79,10 +79,6 @@ def _key(value: object, table: dict[str, str]) -> str:
 
 def _built(parts: dict[str, Any], table: dict[str, str]) -> Any:
     return resolve_name(table[parts["type"]])(**parts["fields"])
-
-
-def _posterior_parts(posterior: Any) -> dict[str, Any]:
-    return posterior.to_dict(data="array")
 
 
 def _posterior_from(parts: dict[str, Any]) -> Any:

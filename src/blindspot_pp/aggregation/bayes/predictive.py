@@ -1,8 +1,12 @@
 """How often labels on one item agree, in the data and in data simulated from the draws."""
 
+from collections import Counter
+from itertools import combinations_with_replacement
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from blindspot_pp.aggregation.bayes.unknowns import Draws
 from blindspot_pp.aggregation.patterns import Patterns
@@ -35,7 +39,14 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
     def votes(item: np.ndarray, label: np.ndarray, count: np.ndarray | None) -> np.ndarray:
         return np.bincount(label * shape[1] + item, count, np.prod(shape)).reshape(shape)
 
-    observed = _statistics(votes(item, label, count))
+    given = votes(item, label, count)
+    observed = _statistics(given).mean(axis=1)
+    if n_annotators == 1:
+        kinds = Counter(zip(given.sum(axis=0).astype(int).tolist(), gold.tolist(), strict=True))
+        n_outcomes = sum(comb(n_labels + n_classes - 1, n_labels) for n_labels, _ in kinds)
+        if n_outcomes * n_classes**2 < len(chosen):
+            return Agreement(observed, _simulated_by_outcome(kinds, draws, rng))
+
     pair, place = np.unique(item * n_annotators + annotator, return_inverse=True)
     (item, annotator), count = np.divmod(pair, n_annotators), np.bincount(place, count).astype(int)
     one_at_a_time = count.sum() < _LABELS_PER_MULTINOMIAL * len(count)
@@ -51,10 +62,30 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
             replicate = votes(item, _pick(rng, rows, row), None)
         else:
             rows = rows / rows.sum(axis=1, keepdims=True, dtype=float)
-            given = rng.multinomial(count, rows[row])
-            replicate = np.array([np.bincount(item, column) for column in given.T])
-        simulated.append(_statistics(replicate))
+            drawn = rng.multinomial(count, rows[row])
+            replicate = np.array([np.bincount(item, column) for column in drawn.T])
+        simulated.append(_statistics(replicate).mean(axis=1))
     return Agreement(observed, np.array(simulated))
+
+
+def _simulated_by_outcome(
+    kinds: Counter[tuple[int, int]], draws: Draws, rng: np.random.Generator
+) -> np.ndarray:
+    """For one source: how many items of each kind get each split of votes, without visiting them.
+
+    `kinds` counts the items by their number of labels and their known class, or -1.
+    """
+    prior, confusion = (values[draws.spread(_REPLICATES)].astype(float) for values in draws)
+    n_classes, total = prior.shape[1], np.zeros((_REPLICATES, len(STATISTICS)))
+    for (n_labels, gold), n_items in kinds.items():
+        outcomes = combinations_with_replacement(range(n_classes), n_labels)
+        votes = np.array([np.bincount(labels, minlength=n_classes) for labels in outcomes])
+        terms = xlogy(votes, confusion[:, 0, :, None]) - gammaln(votes + 1)
+        by_truth = np.exp(gammaln(n_labels + 1) + terms.sum(axis=-1))
+        chances = np.einsum("rk,rko->ro", prior, by_truth) if gold < 0 else by_truth[:, gold]
+        met = rng.multinomial(n_items, chances / chances.sum(axis=1, keepdims=True))
+        total += met @ _statistics(votes.T).T
+    return total / kinds.total()
 
 
 def _some_items(patterns: Patterns, rng: np.random.Generator) -> np.ndarray:
@@ -79,6 +110,7 @@ def _pick(rng: np.random.Generator, shares: np.ndarray, row: np.ndarray) -> np.n
 
 
 def _statistics(votes: np.ndarray) -> np.ndarray:
+    """(statistic, item) from (class, item) counts."""
     n, most = votes.sum(axis=0), votes.max(axis=0)
     pairs = (votes * (votes - 1)).sum(axis=0) / (n * (n - 1))
-    return np.array([pairs.mean(), np.mean(most == n), np.mean(2 * most <= n)])
+    return np.array([pairs, most == n, 2 * most <= n])
