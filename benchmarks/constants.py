@@ -1,4 +1,4 @@
-"""Chooses the default method's constants, and scores each set with constants chosen without it.
+"""Scores the default method on each set, with its constants chosen on the other sets.
 
 python benchmarks/constants.py --data DIR
 """
@@ -16,13 +16,13 @@ from blindspot_pp.aggregation.setting import known_classes
 
 GRID = {
     "anchor": (0.3, 0.4, 0.5),
-    "prior_stress": (0.3, 0.6, 0.9),
+    "prior_stress": (0.3, 0.45, 0.6, 0.75),
     "overlap": (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8),
     "exponent": (0.75, 0.8, 0.85, 0.9),
 }
 # A point of accuracy is worth 0.07 of log-loss, or 0.02 of calibration error.
 LOSS = np.array([-7, 1, 3.5])
-MOST_BELOW_VOTE = 0.024  # a setting that falls further behind on any set is ruled out
+MOST_BELOW_VOTE = 0.025  # a setting that falls further behind on any set is ruled out
 N_AVERAGED = 15  # many settings are nearly as good, and the very best one is mostly luck
 
 
@@ -61,15 +61,9 @@ def main() -> None:
     total = loss.sum(axis=0)
 
     held_out = [scores[chosen(total - own)] for scores, own in zip(on_grid, loss, strict=True)]
-    rows = {"the other sets, for each set": held_out, "all sets": on_grid[:, chosen(total)]}
     print_table(
-        ["Constants chosen on", "Accuracy", "Log-loss", "ECE"],
-        ([name, *(f"{x:.4f}" for x in np.mean(row, axis=0))] for name, row in rows.items()),
-    )
-    defaults = zip(GRID, list(product(*GRID.values()))[chosen(total)], strict=True)
-    print(
-        f"The choice is the middle of the best {N_AVERAGED} of {len(total)} settings. On all sets:",
-        ", ".join(f"`{name}={value}`" for name, value in defaults) + ".",
+        [f"Constants, from {len(total)} settings", "Accuracy", "Log-loss", "ECE"],
+        [["chosen without the set", *(f"{x:.4f}" for x in np.mean(held_out, axis=0))]],
     )
 
 

@@ -81,7 +81,7 @@ def _pattern_keys(labels: Labels, items: np.ndarray, gold: np.ndarray) -> np.nda
     most = np.ones(n_cells, dtype=np.int32 if labels.count is None else labels.count.dtype)
     if labels.count is not None:
         np.maximum.at(most, labels.cell, labels.count)
-    radix = np.append(len(labels.classes), most).astype(np.int64) + 1
+    radix = np.hstack([len(labels.classes), most]).astype(np.int64) + 1
     if np.log2(radix).sum() > _KEY_BITS:
         return None
     digits = np.cumprod(radix)[:-1][labels.cell]

@@ -129,7 +129,7 @@ def recode(codes: np.ndarray, new_code: Any) -> np.ndarray:
     """Replace each code `c` by `new_code[c]`, and leave -1 as it is."""
     if np.array_equal(new_code, np.arange(len(new_code))):
         return codes
-    return np.append(new_code, -1).astype(np.int32)[codes]
+    return np.hstack([new_code, -1]).astype(np.int32)[codes]
 
 
 def _classes_among(values: list[Any], has_gaps: bool) -> pd.Index:

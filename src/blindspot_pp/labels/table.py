@@ -233,6 +233,9 @@ def _distinct(key: np.ndarray, count: np.ndarray | None) -> tuple[np.ndarray, np
     np.not_equal(key[1:], key[:-1], out=is_first[1:])
     if is_first.all():
         return key, None
+    if 2 * np.count_nonzero(is_first) < len(key):  # mostly repeats, as pooled labels are
+        first = np.flatnonzero(is_first)
+        return key[first], np.diff(first, append=len(key)).astype(np.int32)
     # Repeats are few in most data, so they are counted from their own positions.
     repeats = np.flatnonzero(~is_first)
     key = key[is_first]

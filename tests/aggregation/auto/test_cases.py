@@ -29,6 +29,8 @@ def answers(text, times=1, **options):
         ("a...*20 aa..*9 ..b.*2 ..bb ...b", "aabbb"),
         ("a..*30 .b.*3 ..c", "abc"),
         ("a*2 b", "ab"),
+        ("aaa*10 bbb*10 bba*4", "abb"),
+        ("aaaa*10 bbbb*10 bbba*4 aaab*4", "abba"),
         ("a*200 b", "ab"),
         ("aa*300 bb", "ab"),
         ("aaa*300 bbb", "ab"),

@@ -17,6 +17,8 @@ from blindspot_pp.aggregation.sweep import Parameters, Sweeps, heard
 # Hard items alone leave pairs of annotators about this correlated; above the next they are copies.
 _ORDINARY_CORRELATION, _COPY_CORRELATION = 0.3, 0.85
 _CLEAR_Z = 3.0
+# Outvoting one dissenter is no sign of error: a pair must also depart from others who agree.
+_FEWEST_DEPARTURES = 2
 # The busiest annotators are compared in pairs, as many as this much work allows.
 _PAIR_WORK, _FEWEST_COMPARED, _MOST_COMPARED = 2e7, 16, 128
 # Repeats count as copies until they are seen to vary.
@@ -24,7 +26,7 @@ _REPEAT_PSEUDO_VARIANCE = 0.5
 # Chance alone gives n independent labels a squared correlation of up to about this much over n.
 _CHANCE_SQUARED = 0.5
 # Items with few labels cannot show a correlation, and then a mild one for real crowds is assumed.
-_TYPICAL_CORRELATION, _TYPICAL_PSEUDO_LABELS = 0.005, 100
+_TYPICAL_CORRELATION, _TYPICAL_PSEUDO_LABELS = 0.002, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +78,12 @@ class Residuals:
         column = np.full(n_slots, -1, dtype=np.int32)
         column[compared] = np.arange(len(compared))
         sums = self._sweeps.measure(self._parameters, partial(_echo_sums, self._by_cell, column))
-        products, squares, shared, repeat_products, repeat_squares, n_repeats = sums
+        products, squares, shared, opposed, repeat_products, repeat_squares, n_repeats = sums
 
         excess = products / np.sqrt(squares * squares.T + 1e-30) - _ORDINARY_CORRELATION
         together = np.minimum(excess / (_COPY_CORRELATION - _ORDINARY_CORRELATION), 1)
         together[excess * np.sqrt(shared) < _CLEAR_Z] = 0
+        together[opposed < _FEWEST_DEPARTURES] = 0
         np.fill_diagonal(together, 0)
         weight = np.ones(n_slots)
         own_items = np.maximum(self._n_labels[compared], np.diag(shared)).clip(1)
@@ -90,8 +93,11 @@ class Residuals:
         repeats = float(np.clip(1 - varied, 0, 1)) if n_repeats else 0.0
         return Echoes(compared, together, weight, repeats)
 
-    def correlation(self, skill: np.ndarray, echoes: Echoes) -> float:
-        """The correlation left between an item's labels once echoes are discounted."""
+    def correlation(self, skill: np.ndarray, echoes: Echoes) -> tuple[float, float]:
+        """The correlation left between an item's labels once echoes are discounted.
+
+        It comes as what the labels show, and as what is likely where they can show little.
+        """
         n_classes = self._by_cell.shape[1]
         # Skill weighs the residuals, so that noise from spammers does not hide the rest.
         residual = self._by_cell * np.repeat(skill, n_classes)[:, None]
@@ -103,8 +109,9 @@ class Residuals:
         measured = products / squares if products > 0 and squares > 0 else 0
         if measured:  # independent labels should give 0, and a clear correlation lose little
             measured *= max(1 - (_CHANCE_SQUARED / self._n_labels.sum() / measured**2) ** 2, 0)
-        assumed = _TYPICAL_CORRELATION * _TYPICAL_PSEUDO_LABELS
-        return float((measured * telling + assumed) / (telling + _TYPICAL_PSEUDO_LABELS))
+        telling = telling / (telling + _TYPICAL_PSEUDO_LABELS)
+        shown = float(telling * measured)
+        return shown, shown + float(1 - telling) * _TYPICAL_CORRELATION
 
 
 def _item_sums(
@@ -132,6 +139,10 @@ def _echo_sums(
     is_first = np.append(True, (annotator[1:] != annotator[:-1]) | (item[1:] != item[:-1]))
     answer = np.cumsum(is_first) - 1
     n_labels = np.bincount(answer, counts).astype(np.float32)
+    label = patterns.cell % n_classes
+    is_seconded = np.bincount(item * n_classes + label, minlength=proba.size) > 1
+    n_seconded = np.bincount(np.flatnonzero(is_seconded) // n_classes, minlength=len(proba))
+    departs = (n_seconded[item] > is_seconded[item * n_classes + label])[is_first]
     item, place = item[is_first], column[annotator[is_first]]
 
     def sums(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -167,7 +178,8 @@ def _echo_sums(
     present = np.ones_like(root_weight)
     products = reduce(np.add, map(pair_sums, mean.T, mean.T))
     squares = pair_sums(np.einsum("ik,ik->i", mean, mean), present)
-    return products, squares, pair_sums(present, present), *repeat_sums, repeated.sum()
+    shared, opposed = pair_sums(present, present), pair_sums(departs[paired], departs[paired])
+    return products, squares, shared, opposed, *repeat_sums, repeated.sum()
 
 
 def _weighted_sums(weight: np.ndarray, *values: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -190,7 +202,7 @@ def _summed(
     table: np.ndarray, cell: np.ndarray, counts: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:
     """The sum of `table`'s rows over each run of entries."""
-    layout = counts, cell, np.append(starts, len(cell)).astype(cell.dtype)
+    layout = counts, cell, np.hstack([starts, len(cell)]).astype(cell.dtype)
     return sparse.csr_array(layout, shape=(len(starts), len(table))) @ table
 
 

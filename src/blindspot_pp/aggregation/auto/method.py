@@ -1,6 +1,6 @@
 """The steps of the default method. docs/models.md gives the formulas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -17,6 +17,7 @@ from blindspot_pp.aggregation.votes import vote_table
 
 _CREDIBLE_SKILL = 0.25  # annotators below it have less say in finding who errs together
 _HALF_MISFIT_CORRELATION = 0.004
+_NEGLIGIBLE_GAIN = 0.005  # in log-likelihood, however few the labels
 _ONE_SIDED_ERROR = 0.05
 _UNCHECKED_DOUBT, _FEW_CHECKS = 0.3, 5
 
@@ -34,7 +35,7 @@ class Auto(Iterated):
     tol: float = 1e-6
     anchor: float = 0.4
     """How far the annotators' matrices are learned from the vote instead of the posterior."""
-    prior_stress: float = 0.6
+    prior_stress: float = 0.45
     """How much more the class shares count in an item's posterior."""
     overlap: float = 0.65
     """How much of each further label's evidence was already in the others."""
@@ -52,13 +53,13 @@ class Auto(Iterated):
     def estimate(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Estimate:
         runs = _Runs(self, sweeps, setting)
         fitted, echoes = runs.find_echoes(start)
-        correlation = Residuals(sweeps, fitted).correlation(fitted.skill, echoes)
-        misfit = correlation / (correlation + _HALF_MISFIT_CORRELATION)
+        shown, likely = Residuals(sweeps, fitted).correlation(fitted.skill, echoes)
         # Only labels after an item's first can overlap, and so mislead the fit.
-        misled = misfit * (1 - 1 / runs.labels_per_item)
+        misled = _misfit(shown) * (1 - 1 / runs.labels_per_item)
         if len(setting.annotators) == 1:
             misled *= _two_sidedness(fitted)
-        fitted = runs.run(fitted, echoes, self.anchor * misled)
+        if misled:
+            fitted = runs.run(fitted, echoes, self.anchor * misled)
 
         n_classes = len(setting.classes)
         model = Weighted.plain(fitted.unweighted, fitted.log_prior)
@@ -68,7 +69,7 @@ class Auto(Iterated):
             fitted.log_prior * (1 + self.prior_stress * misled),
             np.repeat(echoes.weight, n_classes).astype(np.float32),
             runs.labels_per_cell,
-            overlap=self.overlap * (min(correlation, 1) if setting.exact.all() else misfit),
+            overlap=self.overlap * (min(likely, 1) if setting.exact.all() else _misfit(likely)),
             exponent=self.exponent,
             repeat_correlation=echoes.repeat_correlation,
         )
@@ -80,6 +81,10 @@ class Auto(Iterated):
 def find_echoes(sweeps: Sweeps, setting: Setting) -> Echoes:
     """Which annotators err together, as the default method sees it."""
     return _Runs(Auto(), sweeps, setting).find_echoes(None)[1]
+
+
+def _misfit(correlation: float) -> float:
+    return correlation / (correlation + _HALF_MISFIT_CORRELATION)
 
 
 def _two_sidedness(fitted: Weighted) -> float:
@@ -103,6 +108,8 @@ class _Runs:
         vote = sweeps.totals(self._votes(self._no_echoes))
         self.labels_per_cell = np.einsum("ck->c", np.asarray(vote.labels))
         n_labels, n_items = self.labels_per_cell.sum(), np.asarray(vote.items).sum()
+        if method.tol:
+            self._method = replace(method, tol=max(method.tol, _NEGLIGIBLE_GAIN / n_labels))
         self.labels_per_item = max(float(n_labels / n_items), 1)
         # Where hardly any label is checked, EM would drift on its priors alone and overturn rare
         # labels. The fit then holds to the vote, and takes it with some doubt.

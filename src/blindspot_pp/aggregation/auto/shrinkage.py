@@ -77,7 +77,7 @@ def most_probable(
     # Weights only shift the balance between annotators here. Were they to soften the posterior
     # too, good annotators would seem to share their errors, and lose more weight.
     influence = skill**2 * np.einsum("akl->a", counts) + 1e-20
-    balance = echoes.weight / np.average(echoes.weight, weights=influence)
+    balance = echoes.weight * (influence.sum() / (influence * echoes.weight).sum())
     voice = (sharpness * balance).astype(np.float32)
     table *= np.repeat(voice, n_classes)[:, None]
     repeats = np.float32(echoes.repeat_correlation)
@@ -112,7 +112,7 @@ def _accuracies(counts: np.ndarray, mean: float) -> np.ndarray:
 
 
 def _with_silences(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """A copy of the counts, completed for sources that give one class or abstain, such as rules.
+    """The counts, completed for sources that give one class or abstain, such as rules.
 
     A confusion matrix learns nothing from one label. But a source that favours one class's items
     must have passed over the others, and those silences stand in for its other labels.
@@ -120,6 +120,8 @@ def _with_silences(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
     given = np.einsum("akl->al", counts)
     n_used = np.einsum("al->a", (given > 0).astype(np.int32))
     sources = np.flatnonzero(n_used == 1)
+    if not len(sources):
+        return counts
     label, per_class = given[sources].argmax(axis=1), counts[sources].sum(axis=2)
     n_labels, n_right = per_class.sum(axis=1), counts[sources, label, label]
     by_chance = np.count_nonzero(n_used) * normalised(np.einsum("al->l", given))[label] ** n_labels
