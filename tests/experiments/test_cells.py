@@ -122,6 +122,7 @@ def test_run_prints_a_summary_by_default(cli):
     assert status == 0
     assert "reward, never asking          -107.55" in out
     assert "aggregation" not in out
+    assert "high with a poor map" in out
 
 
 @pytest.mark.parametrize(

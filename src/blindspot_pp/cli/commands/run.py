@@ -17,6 +17,10 @@ _SHOWN = {
     "labels": "labels",
     "reviews": "free reviews",
 }
+_TWO_KINDS_OF_SCORE = """
+F1 and ROC score the map of all blind spots on the unaided agent's path.
+Reward scores the helped agent. It can be high with a poor map, since a
+missed blind spot costs little if help comes just before or after it."""
 
 
 def command(
@@ -86,6 +90,7 @@ def command(
         for name, (mean, error, _) in summary.iterrows():
             text = f"{mean:,.0f}" if name in ("labels", "reviews") else format_estimate(mean, error)
             print(f"  {_SHOWN[name]:<30}{text}")
+        print(_TWO_KINDS_OF_SCORE)
     if map_file is not None:
         from blindspot_pp.report.maps import plot_blind_spots
         from blindspot_pp.storage import atomic_write
