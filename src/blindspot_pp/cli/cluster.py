@@ -1,7 +1,10 @@
 """`aggregate --scheduler`: a Parquet folder in, and a Parquet folder out, through Dask."""
 
 import dataclasses
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,7 +27,7 @@ def aggregate_folder(
     options = files.options()
     _refuse_file_options(options, model)
     refuse_used_folder(output)
-    with cluster.connect(scheduler):
+    with cluster.connect(scheduler), _quiet_once_interrupted():
         labels = cluster.SpreadLabels.from_parquet(
             files.files,
             *(next(iter(several(name)), None) for name in (options.item, options.annotator)),
@@ -53,6 +56,16 @@ def aggregate_folder(
         result: Any = aggregate(labels, method=method, **model.arguments(reading))
         result.to_parquet(output, proba=proba)
     return result
+
+
+@contextmanager
+def _quiet_once_interrupted() -> Iterator[None]:
+    """Dask logs a traceback for each task that is cut short."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        logging.disable()
+        raise
 
 
 def _refuse_file_options(options: Options, model: Model) -> None:

@@ -88,6 +88,20 @@ def test_the_command_reads_and_writes_parquet_folders(client, table, cli, tmp_pa
     assert (status, "exists already" in message) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("absent", "no file or folder"), ("labels.csv", "as Parquet"), ("empty", "as Parquet")],
+)
+def test_the_command_names_a_path_it_cannot_read(client, table, cli, tmp_path, name, cause):
+    table.to_csv(tmp_path / "labels.csv")
+    (tmp_path / "empty").mkdir()
+    command = "aggregate", tmp_path / name, "--scheduler", client.scheduler.address
+    status, _, message = cli(*command, "-o", tmp_path / "answers")
+    assert status == 2
+    assert cause in message
+    assert name in message
+
+
 def test_survives_a_worker_killed_in_the_middle_of_a_fit(client, table):
     killed = []
 

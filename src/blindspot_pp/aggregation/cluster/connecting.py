@@ -6,6 +6,9 @@ from contextlib import contextmanager
 
 from distributed import Client, LocalCluster
 
+# A terminal sends Ctrl-C to the workers too. They leave it to us to close the cluster.
+_IGNORE_INTERRUPT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+
 
 @contextmanager
 def connect(address: str) -> Iterator[Client]:
@@ -20,6 +23,7 @@ def connect(address: str) -> Iterator[Client]:
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             threads_per_worker=1,
+            preload=[_IGNORE_INTERRUPT],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster) as client,

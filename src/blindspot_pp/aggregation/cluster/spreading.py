@@ -43,8 +43,7 @@ class SpreadLabels:
         cls, paths: Sequence[str | os.PathLike[str]], *names: Hashable | None, **options: Any
     ) -> "SpreadLabels":
         """Read Parquet files or folders as one long table. The rest is as in `from_long`."""
-        tables = [dd.read_parquet(os.fspath(path), index=False) for path in paths]
-        return cls.from_long(dd.concat(tables), *names, **options)
+        return cls.from_long(dd.concat(list(map(_read_parquet, paths))), *names, **options)
 
     @classmethod
     def from_long(
@@ -89,6 +88,18 @@ class SpreadLabels:
             sum(n_rows) - sum(gaps),
             sum(gaps),
         )
+
+
+def _read_parquet(path: str | os.PathLike[str]) -> Any:
+    try:
+        return dd.read_parquet(os.fspath(path), index=False)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"there is no file or folder {path}; check the name") from None
+    except ValueError as error:
+        raise ValueError(
+            f"cannot read {path} as Parquet; give a Parquet file, or a folder of them "
+            f"({error.__cause__ or error})"
+        ) from error
 
 
 def _survey(part: pd.DataFrame) -> tuple[pd.Series, pd.Series, int, int]:
