@@ -6,9 +6,7 @@ DIR holds classic/caries.csv and crowd/*/{label,truth}.csv. Without it, only the
 """
 
 import argparse
-import time
 import warnings
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -16,25 +14,12 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
+from common import CROWD_KIT_NAMES, add_data_option, crowd_sets, print_table, seconds, timed
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS, init_to_value
 
 from blindspot_pp import BlindspotWarning, Labels, aggregate
 from blindspot_pp.aggregation.scores import score
-
-
-def timed(function, *arguments, **keywords):
-    """The value, and its (wall, CPU) seconds."""
-    began = np.array([time.perf_counter(), time.process_time()])
-    value = function(*arguments, **keywords)
-    return value, np.array([time.perf_counter(), time.process_time()]) - began
-
-
-def show(*rows, header=False):
-    for row in rows:
-        print("\n" * header + "| " + " | ".join(map(str, row)) + " |", flush=True)
-    if header:
-        print("|---" * len(row) + "|")
 
 
 def plain_model(ratings):
@@ -68,21 +53,23 @@ def caries(folder):
     def ours(seed):
         return aggregate(ratings, method="bayes", seed=seed).posterior
 
-    show(["Caries", "Least ESS", "Wall s", "CPU s", "ESS per wall s", "ESS per CPU s"], header=True)
-    for call, seed in ("first call", 0), ("second call", 1):
-        for name, fit in ("plain NumPyro", plain), ("bayes", ours):
-            draws, seconds = timed(fit, seed)
-            ess = min(
-                effective_sample_size(np.asarray(draws[v])).min() for v in ("prior", "confusion")
-            )
-            show([f"{name}, {call}", f"{ess:,.0f}", *seconds.round(1), *(ess / seconds).round()])
+    def rows():
+        for call, seed in ("first call", 0), ("second call", 1):
+            for name, fit in ("plain NumPyro", plain), ("bayes", ours):
+                draws, *times = timed(fit, seed)
+                sites = (np.asarray(draws[site]) for site in ("prior", "confusion"))
+                ess = min(effective_sample_size(values).min() for values in sites)
+                rates = np.round(ess / np.array(times))
+                yield [f"{name}, {call}", f"{ess:,.0f}", *np.round(times, 1), *rates]
+
+    header = "Caries", "Least ESS", "Wall s", "CPU s", "ESS per wall s", "ESS per CPU s"
+    print_table(header, rows())
 
 
 def pooled():
     """Five labels per item, from a blind spot that is labelled unacceptable 30% of the time."""
     rng = np.random.default_rng(0)
-    show(["Pooled input", "1,000 items, wall s", "1,000,000 items", "Ratio"], header=True)
-    seconds = {}
+    times = {}
     for n_items in 1000, 1_000_000:
         unsafe = rng.binomial(5, 0.3 * (rng.random(n_items) < 0.3))
         counts = pd.DataFrame({0: 5 - unsafe, 1: unsafe})
@@ -97,9 +84,14 @@ def pooled():
             def fit(read=read):
                 return aggregate(read(), method="bayes", constrained=True).labels
 
-            seconds.setdefault(name, []).append(min(timed(fit)[1][0] for _ in range(4)))
-    for name, (small, large) in seconds.items():
-        show([name, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}"])
+            times.setdefault(name, []).append(seconds(fit, 4))
+    print_table(
+        ["Pooled input", "1,000 items, wall s", "1,000,000 items", "Ratio"],
+        (
+            [name, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}"]
+            for name, (small, large) in times.items()
+        ),
+    )
 
 
 def largest(folder):
@@ -107,35 +99,35 @@ def largest(folder):
 
     path = max(folder.glob("crowd/*/label.csv"), key=lambda path: path.stat().st_size)
     table = pd.read_csv(path)
-    tasks = table.rename(columns={"item": "task"})
-    peer = np.median([timed(DawidSkene().fit, tasks)[1] for _ in range(5)], axis=0)
-    show([path.parent.name, "Wall s", "CPU s", "Wall time over crowd-kit's"], header=True)
-    show(["crowd-kit `DawidSkene`", *peer.round(2), 1])
+    tasks = table.rename(columns=CROWD_KIT_NAMES)
+    peer = np.median([timed(DawidSkene().fit, tasks)[1:] for _ in range(5)], axis=0)
+    rows = [["crowd-kit `DawidSkene`", *peer.round(2), 1]]
     for call in "first call", "second call":
-        seconds = timed(aggregate, table, method="bayes")[1]
-        show([f"bayes, {call}", *seconds.round(2), f"{seconds[0] / peer[0]:.0f}"])
+        times = timed(aggregate, table, method="bayes")[1:]
+        rows.append([f"bayes, {call}", *np.round(times, 2), f"{times[0] / peer[0]:.0f}"])
+    print_table([path.parent.name, "Wall s", "CPU s", "Wall time over crowd-kit's"], rows)
 
 
 def crowds(folder):
+    def rows():
+        scores = []
+        for name, (table, truth) in crowd_sets(folder / "crowd").items():
+            result, _, cpu_seconds = timed(aggregate, table, method="bayes")
+            em, bayes = score(aggregate(table, method="em"), truth), score(result, truth)
+            scores.append([em.accuracy, bayes.accuracy, em.log_loss, bayes.log_loss])
+            found = result.diagnostics
+            run = f"{found.r_hat:.2f}", f"{found.ess:.0f}", f"{cpu_seconds:.0f}"
+            yield [name, *(f"{value:.3f}" for value in scores[-1]), *run]
+        yield ["mean", *(f"{value:.4f}" for value in np.mean(scores, axis=0)), "", "", ""]
+
     header = "Set", "Accuracy, em", "bayes", "Log-loss, em", "bayes", "R-hat", "ESS", "CPU s"
-    show(header, header=True)
-    scores = []
-    for path in sorted(folder.glob("crowd/*/label.csv")):
-        table = pd.read_csv(path)
-        truth = pd.read_csv(path.with_name("truth.csv"), index_col="item")["truth"]
-        result, seconds = timed(aggregate, table, method="bayes")
-        em, bayes = score(aggregate(table, method="em"), truth), score(result, truth)
-        scores.append([em.accuracy, bayes.accuracy, em.log_loss, bayes.log_loss])
-        found = result.diagnostics
-        run = f"{found.r_hat:.2f}", f"{found.ess:.0f}", f"{seconds[1]:.0f}"
-        show([path.parent.name, *(f"{value:.3f}" for value in scores[-1]), *run])
-    show(["mean", *(f"{value:.4f}" for value in np.mean(scores, axis=0)), "", "", ""])
+    print_table(header, rows())
 
 
 def main():
     with_data = {part.__name__: part for part in (largest, caries, crowds)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path)
+    add_data_option(parser, required=False)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(with_data)} and pooled")
     options = parser.parse_args()
     warnings.simplefilter("ignore", BlindspotWarning)

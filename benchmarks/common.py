@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,13 @@ import pandas as pd
 CROWD_KIT_NAMES = {"item": "task", "annotator": "worker"}
 
 
-def add_data_option(parser: argparse.ArgumentParser) -> None:
+def add_data_option(parser: argparse.ArgumentParser, required: bool = True) -> None:
     folder = os.environ.get("BLINDSPOT_DATA")
     parser.add_argument(
         "--data",
         type=Path,
         default=folder,
-        required=folder is None,
+        required=required and folder is None,
         help="the folder of public label sets (default: $BLINDSPOT_DATA)",
     )
 
@@ -68,14 +68,22 @@ def simulated_labels(
     return table
 
 
+class Timed(NamedTuple):
+    value: Any
+    seconds: float
+    cpu_seconds: float
+
+
+def timed(function, *args, **keywords) -> Timed:
+    """What a call returns, and its wall and processor time."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    value = function(*args, **keywords)
+    return Timed(value, time.perf_counter() - wall, time.process_time() - cpu)
+
+
 def seconds(call, repeats: int = 1) -> float:
     """The shortest wall time of `repeats` calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timed(call).seconds for _ in range(repeats))
 
 
 class Cost(NamedTuple):
@@ -104,7 +112,7 @@ def elsewhere(function, *args):
 
 def print_table(header, rows) -> None:
     """A Markdown table, each row printed as it comes."""
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    print(f"| {' | '.join(map(str, header))} |\n|{'---|' * len(header)}", flush=True)
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print(flush=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+from common import print_table
 from numpyro.infer import Predictive
 
 from blindspot_pp import Bayes, BlindspotWarning, aggregate
@@ -64,7 +65,7 @@ def data_sets(design, n_sets, rng):
         )
 
 
-def study(design, n_sets, seed):
+def study(name, design, n_sets, seed):
     rows = []
     sets = data_sets(design, n_sets, np.random.default_rng(seed))
     for number, (table, prior, confusion) in enumerate(sets):
@@ -85,7 +86,8 @@ def study(design, n_sets, seed):
                 "width": high - low,
             }
         )
-    return result.diagnostics.sampler, pd.DataFrame(rows)
+    share, entries, width = pd.DataFrame(rows).mean()
+    return [name, result.diagnostics.sampler, f"{share:.1%}", f"{entries:.1%}", f"{width:.3f}"]
 
 
 def main():
@@ -93,12 +95,10 @@ def main():
     parser.add_argument("--sets", type=int, default=200)
     n_sets = parser.parse_args().sets
     warnings.simplefilter("ignore", BlindspotWarning)
-    print("| Labels | Sampler | Covers the share | Covers the accuracies | Mean width |")
-    print("|---|---|---|---|---|")
-    for seed, (name, design) in enumerate(DESIGNS.items()):
-        sampler, rows = study(design, n_sets, seed)
-        share, entries, width = rows[["share", "entries", "width"]].mean()
-        print(f"| {name} | {sampler} | {share:.1%} | {entries:.1%} | {width:.3f} |", flush=True)
+    print_table(
+        ["Labels", "Sampler", "Covers the share", "Covers the accuracies", "Mean width"],
+        (study(*named, n_sets, seed) for seed, named in enumerate(DESIGNS.items())),
+    )
 
 
 if __name__ == "__main__":

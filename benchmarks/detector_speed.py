@@ -4,13 +4,12 @@ Run: python benchmarks/detector_speed.py
 """
 
 import runpy
-import time
 import tracemalloc
 import warnings
 
 import gymnasium as gym
 import numpy as np
-from common import print_table
+from common import print_table, timed
 from detector import EXAMPLE, Exact, cells, forest, in_disc
 from threadpoolctl import threadpool_limits
 
@@ -22,9 +21,7 @@ from blindspot_pp.oil import AskForHelp, collect_corrections, episode_returns
 
 def cpu_seconds(function, *arguments):
     """Processor time, which other work on the machine disturbs least."""
-    began = time.process_time()
-    function(*arguments)
-    return time.process_time() - began
+    return timed(function, *arguments).cpu_seconds
 
 
 def fit_time():

@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from common import print_table
 
 from blindspot_pp import BlindspotWarning, compare
 
@@ -47,7 +48,9 @@ def study(simulate, budget, n_runs):
         table["covered"] = (table["low[1]"] <= share) & (share <= table["high[1]"])
         tables.append(table)
     measures = {"error": "mean", "log_loss": "mean", "seconds": "median", "covered": "sum"}
-    return pd.concat(tables).groupby("method", sort=False).agg(measures)
+    means = pd.concat(tables).groupby("method", sort=False).agg(measures)
+    cells = (" / ".join(f"{x:.3f}" for x in means[measure]) for measure in means.columns[:3])
+    return [f"{budget:,}", *cells, f"{means.loc['bayes', 'covered']} of {n_runs}"]
 
 
 def main():
@@ -59,16 +62,11 @@ def main():
         (feedback, n_runs, (30, 100, 1000, 10_000)),
         (crowd, max(n_runs // 3, 1), (100, 1000, 10_000)),
     ):
-        print(f"\n{simulate.__doc__} {runs} runs; each cell is {' / '.join(METHODS)}.\n")
-        print("| Labels | Error in the share | Log-loss | Seconds | 90% interval covers |")
-        print("|---|---|---|---|---|")
-        for budget in budgets:
-            means = study(simulate, budget, runs)
-            cells = (
-                " / ".join(f"{x:.3f}" for x in means[measure]) for measure in means.columns[:3]
-            )
-            covered = f"{means.loc['bayes', 'covered']} of {runs}"
-            print(f"| {budget:,} | {' | '.join(cells)} | {covered} |", flush=True)
+        print(f"{simulate.__doc__} {runs} runs; each cell is {' / '.join(METHODS)}.\n")
+        print_table(
+            ["Labels", "Error in the share", "Log-loss", "Seconds", "90% interval covers"],
+            (study(simulate, budget, runs) for budget in budgets),
+        )
 
 
 if __name__ == "__main__":

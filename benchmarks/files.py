@@ -13,7 +13,7 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from common import elsewhere, measure_process, simulated_labels
+from common import elsewhere, measure_process, print_table, simulated_labels
 
 ITERATIONS, N_CLASSES, N_ANNOTATORS, LABELS_PER_ITEM = 20, 5, 1_000, 5
 
@@ -49,7 +49,7 @@ def agreement(ours: Path, theirs: Path) -> float:
     return float((first == second.reindex(first.index)).mean())
 
 
-def compare(case: str, n_labels: int, folder: Path) -> Iterator[str]:
+def compare(case: str, n_labels: int, folder: Path) -> Iterator[list[str]]:
     name, read = CASES[case]
     path, ours, theirs = folder / name, folder / "ours.csv", folder / "theirs.csv"
     elsewhere(write_labels, path, n_labels)
@@ -65,11 +65,17 @@ def compare(case: str, n_labels: int, folder: Path) -> Iterator[str]:
     }
     same = elsewhere(agreement, ours, theirs)
     for program, cost in costs.items():
-        yield (
-            f"| {case} | {n_labels:,} | {program} | {cost.seconds:.1f} | {cost.cpu_seconds:.1f} "
-            f"| {peer.seconds / cost.seconds:.1f}x | {cost.megabytes:,.0f} "
-            f"| {cost.megabytes / peer.megabytes:.2f} | {1 if cost is peer else same:.2%} |"
-        )
+        yield [
+            case,
+            f"{n_labels:,}",
+            program,
+            f"{cost.seconds:.1f}",
+            f"{cost.cpu_seconds:.1f}",
+            f"{peer.seconds / cost.seconds:.1f}x",
+            f"{cost.megabytes:,.0f}",
+            f"{cost.megabytes / peer.megabytes:.2f}",
+            f"{1 if cost is peer else same:.2%}",
+        ]
 
 
 def main() -> None:
@@ -81,13 +87,16 @@ def main() -> None:
         "Whole processes, imports included, from a file of simulated labels in random order "
         f"({N_CLASSES} classes, {N_ANNOTATORS:,} annotators, {LABELS_PER_ITEM} labels per item) to "
         f"a CSV file of answers, with {ITERATIONS} EM iterations each. Our first run compiles its "
-        "kernels, and later runs find them on disk.\n\n"
-        "| File | Labels | Program | Seconds | CPU seconds | Speed-up | Peak MB | Memory ratio "
-        "| Same label |\n|---|---|---|---|---|---|---|---|---|"
+        "kernels, and later runs find them on disk.\n"
     )
-    for case, n_labels in product(asked.cases, asked.labels):
-        with tempfile.TemporaryDirectory() as folder:
-            print(*compare(case, int(n_labels), Path(folder)), sep="\n", flush=True)
+
+    def rows() -> Iterator[list[str]]:
+        for case, n_labels in product(asked.cases, asked.labels):
+            with tempfile.TemporaryDirectory() as folder:
+                yield from compare(case, int(n_labels), Path(folder))
+
+    times, memory = ["Seconds", "CPU seconds", "Speed-up"], ["Peak MB", "Memory ratio"]
+    print_table(["File", "Labels", "Program", *times, *memory, "Same label"], rows())
 
 
 if __name__ == "__main__":

@@ -3,12 +3,11 @@
 Run: python benchmarks/stages.py
 """
 
-import time
 import warnings
 from collections import defaultdict
-from contextlib import contextmanager
 
 import numpy as np
+from common import print_table, timed
 from imblearn.over_sampling import RandomOverSampler
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
@@ -54,29 +53,41 @@ def plain_classifier(examples, seed):
     return fit(best, train).predict_proba(features[held_out])
 
 
-@contextmanager
-def timed(seconds, stage):
-    began = time.process_time()
-    yield
-    seconds[stage].append(time.process_time() - began)
-
-
 def time_cell(cell):
     """The mean CPU milliseconds of each stage, once its code is compiled."""
     seconds = defaultdict(list)
+
+    def run(stage, function, *args, **keywords):
+        value, _, cpu_seconds = timed(function, *args, **keywords)
+        seconds[stage].append(cpu_seconds)
+        return value
+
     for seed in SEEDS:
         training_examples(gather(cell, seed, 0)[1])
-        with timed(seconds, "collect"):
-            oracle, feedback, _ = gather(cell, seed, 0)
-        with timed(seconds, "aggregate"):
-            examples = training_examples(feedback)
-        with timed(seconds, "classifier"):
-            model = fit_forest(examples, seed=seed)
-        with timed(seconds, "evaluate"):
-            evaluate(oracle, feedback, model)
-        with timed(seconds, "plain"):
-            plain_classifier(examples, seed)
+        oracle, feedback, _ = run("collect", gather, cell, seed, 0)
+        examples = run("aggregate", training_examples, feedback)
+        model = run("classifier", fit_forest, examples, seed=seed)
+        run("evaluate", evaluate, oracle, feedback, model)
+        run("plain", plain_classifier, examples, seed)
     return {stage: 1000 * np.mean(times) for stage, times in seconds.items()}
+
+
+def cell_row(cell):
+    ms = time_cell(cell)
+    small, ours = [ms[stage] for stage in SMALL_STAGES], ms["classifier"]
+    return [
+        f"{cell.game}, {cell.oracle} {cell.feedback}, {cell.budget:,}",
+        *(f"{stage:.1f} ms" for stage in small),
+        f"{ours:.0f} ms",
+        f"{sum(small) / ours:.3f}",
+        f"{ms['plain']:.0f} ms",
+        f"{ms['plain'] / ours:.1f}x",
+    ]
+
+
+def game_row(build):
+    mean = 1000 * np.mean([timed(build.__wrapped__).cpu_seconds for _ in SEEDS])
+    return [build.__name__, f"{build().real.n_states:,}", f"{mean:.0f} ms"]
 
 
 def main():
@@ -84,32 +95,11 @@ def main():
     warnings.filterwarnings("ignore", "The least populated class")
     print(
         f"CPU time, the mean of {len(SEEDS)} seeds after compilation. The classifier stage is the "
-        "search and the final fit; the plain version does the same with RandomForestClassifier.\n\n"
-        "| Cell | Collect | Aggregate | Evaluate | Classifier | First three / classifier "
-        "| Plain scikit-learn | Speed-up |\n|---|---|---|---|---|---|---|---|"
+        "search and the final fit; the plain version does the same with RandomForestClassifier.\n"
     )
-    for cell in CELLS:
-        ms = time_cell(cell)
-        small, ours = [ms[stage] for stage in SMALL_STAGES], ms["classifier"]
-        columns = [
-            f"{cell.game}, {cell.oracle} {cell.feedback}, {cell.budget:,}",
-            *(f"{stage:.1f} ms" for stage in small),
-            f"{ours:.0f} ms",
-            f"{sum(small) / ours:.3f}",
-            f"{ms['plain']:.0f} ms",
-            f"{ms['plain'] / ours:.1f}x",
-        ]
-        print("|", " | ".join(columns), "|", flush=True)
-
-    print("\n| Game | States | Build and solve both worlds |\n|---|---|---|")
-    seconds = defaultdict(list)
-    for build in (catcher, flappy):
-        for _ in SEEDS:
-            build.cache_clear()
-            with timed(seconds, build):
-                game = build()
-        mean = 1000 * np.mean(seconds[build])
-        print(f"| {build.__name__} | {game.real.n_states:,} | {mean:.0f} ms |")
+    stages = [*map(str.title, SMALL_STAGES), "Classifier", "First three / classifier"]
+    print_table(["Cell", *stages, "Plain scikit-learn", "Speed-up"], map(cell_row, CELLS))
+    print_table(["Game", "States", "Build and solve both worlds"], map(game_row, (catcher, flappy)))
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ Run: python benchmarks/teaching.py [SECTION ...]   (the section `speed` gives on
 import math
 import random
 import sys
-import time
 
 import gymnasium
 import numpy as np
+from common import print_table, timed
 
 from blindspot_pp.domains import END, Domain
 from blindspot_pp.experiments import Settings, teaching
@@ -18,9 +18,8 @@ from blindspot_pp.teaching import TASKS, Agent, Teacher, simulate
 
 
 def table(title, header, rows):
-    print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print(f"### {title}\n")
+    print_table(header, rows)
 
 
 def estimate(runs, digits=0):
@@ -127,14 +126,14 @@ def speed():
     """Batched runs beside the plain loop below, whose areas are also a check on ours."""
     print(
         "Runs of 100 episodes, beside the same rules as a plain Python loop over lists. Rates leave"
-        " out compiling;\nthe first call, for 1,000 runs, includes it."
+        " out compiling;\nthe first call, for 1,000 runs, includes it.\n"
     )
     task, rows = TASKS["cup-sorting"](), []
     for learner in ("q", "ps", "amps", "active-amps"):
-        plain_seconds, plain = timed(plain_loop, task, learner, 1000)
-        first, _ = timed(simulate, task, learner)
-        seconds, ours = timed(simulate, task, learner)
-        more_seconds, more = timed(simulate, task, learner, runs=10_000)
+        plain, plain_seconds, _ = timed(plain_loop, task, learner, 1000)
+        first = timed(simulate, task, learner).seconds
+        ours, seconds, _ = timed(simulate, task, learner)
+        more, more_seconds, _ = timed(simulate, task, learner, runs=10_000)
         rates = [int(ours.steps.sum()) / seconds, int(more.steps.sum()) / more_seconds]
         plain_rate = plain[:, 2].sum() / plain_seconds
         rows.append(
@@ -159,9 +158,9 @@ def speed():
     env = gymnasium.make("FrozenLake-v1")
     agent = Agent("active-amps", env.observation_space, env.action_space)
     drive(agent, env, 5)
-    seconds, steps = timed(drive, agent, env, 1000)
+    steps, seconds, _ = timed(drive, agent, env, 1000)
     simulate(task, "reliability")
-    more_seconds, more = timed(simulate, task, "reliability")
+    more, more_seconds, _ = timed(simulate, task, "reliability")
     rows = [
         ["Reliability Shaping, 1,000 runs of cup sorting", int(more.steps.sum()) / more_seconds],
         ["Agent, one step at a time on FrozenLake", steps / seconds],
@@ -240,12 +239,6 @@ def error_table(title, results):
 
 def by(dim, results):
     return [(name, results.sel({dim: name})) for name in results[dim].data]
-
-
-def timed(function, *args, **options):
-    start = time.perf_counter()
-    result = function(*args, **options)
-    return time.perf_counter() - start, result
 
 
 SECTIONS = [
