@@ -21,7 +21,7 @@ from blindspot_pp.teaching import (
     QLearning,
     REPaIR,
 )
-from blindspot_pp.teaching.feedback import Feedback
+from blindspot_pp.teaching.tally import Tally
 
 N = 4
 USUAL = [learner() for learner in LEARNERS.values()]
@@ -48,7 +48,7 @@ def chances_of(learner):
 @pytest.mark.parametrize("learner", USUAL + EXTREME, ids=repr)
 @given(counts, counts, values(1), arrays(bool, N), values(2.0**120), masks, st.booleans())
 def test_chances_sum_to_one_and_never_overflow(learner, down, up, model, seen, q, legal, attended):
-    chances = np.array(chances_of(learner)(Feedback(down, up, model), seen, q, legal, attended))
+    chances = np.array(chances_of(learner)(Tally(down, up, model), seen, q, legal, attended))
     assert chances.sum() == pytest.approx(1, abs=1e-5)
     assert (chances >= 0).all()
     assert not chances[~legal].any()
@@ -57,7 +57,7 @@ def test_chances_sum_to_one_and_never_overflow(learner, down, up, model, seen, q
 @pytest.mark.parametrize("learner", USUAL, ids=repr)
 @given(values(10), masks, st.booleans())
 def test_no_feedback_gives_boltzmann_exploration(learner, q, legal, attended):
-    silence = Feedback(*np.zeros((2, N, 1), np.float32), np.zeros(N, np.float32))
+    silence = Tally(*np.zeros((2, N, 1), np.float32), np.zeros(N, np.float32))
     chances = chances_of(learner)(silence, np.zeros(N, bool), q, legal, attended)
     weights = np.exp(q.astype(float) / 0.3) * legal
     np.testing.assert_allclose(chances, weights / weights.sum(), atol=1e-5)
@@ -79,13 +79,13 @@ def test_requests_keep_their_spacing_whether_granted_or_declined(spacing, grants
     assert np.flatnonzero(asked).tolist() == list(range(0, 30, spacing + 1))
 
 
-add = jax.jit(Feedback.add)
+add = jax.jit(Tally.add)
 filtered_after = jax.jit(lambda old, held, best: old.then(REPaIR(0.25, 0.5).filter(held, best)))
 events = st.lists(st.tuples(st.integers(0, N - 1), st.integers(0, 1), st.sampled_from([-1, 1])))
 
 
 def heard(events):
-    feedback = Feedback(*np.zeros((2, N, 2), np.float32), np.zeros(N, np.float32))
+    feedback = Tally(*np.zeros((2, N, 2), np.float32), np.zeros(N, np.float32))
     for event in events:
         feedback = add(feedback, *event)
     return feedback

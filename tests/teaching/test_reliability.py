@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from blindspot_pp.teaching.feedback import Feedback
 from blindspot_pp.teaching.reliability import prior_from_returns, refit
+from blindspot_pp.teaching.tally import Tally
 
 PLANTED = np.array([0.9, 0.2, 0.2, 0.5])
 refit = jax.jit(refit)
@@ -21,7 +21,7 @@ def labels():
 
 
 def fitted(down, up, prior):
-    feedback = Feedback(*(x.astype(np.float32) for x in (down, up, np.zeros_like(prior))))
+    feedback = Tally(*(x.astype(np.float32) for x in (down, up, np.zeros_like(prior))))
     reliability = np.full(len(PLANTED), 0.7, np.float32)
     for _ in range(25):
         reliability = refit(feedback, prior.astype(np.float32), reliability)

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from blindspot_pp.domains.arguments import require_within
+
 END = -1
 """The successor of a step that ends the episode. Nothing is earned after it."""
 
@@ -45,8 +47,7 @@ class Domain:
                 f"successor has shape {np.shape(successor)}; "
                 "give (state, action) or (state, action, outcome)"
             )
-        if not 0 <= discount <= 1:
-            raise ValueError(f"discount is {discount}; give a number from 0 to 1")
+        require_within("discount", discount, 0, 1)
         if max_steps < 1:
             raise ValueError(f"max_steps is {max_steps}; give 1 or more")
         self.discount, self.max_steps = float(discount), int(max_steps)

@@ -4,7 +4,6 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import jax
@@ -12,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from blindspot_pp.domains.arguments import require_whole, require_within
 from blindspot_pp.domains.mdp import END, Domain
 from blindspot_pp.progress import progress
 
-MOST_EPISODES = 10_000_000
+MAX_EPISODES = 10_000_000
 _MOST_CELLS = 500_000_000  # of the results, which are held in memory
 _MOST_RUNS_PER_BATCH = 250  # their tables stay in the processor's cache
 
@@ -115,7 +115,7 @@ def learn_q(
     """
     behaviour = behaviour or EpsilonGreedy()
     discount = domain.discount if discount is None else discount
-    require_whole("episodes", episodes, 1, MOST_EPISODES)
+    require_whole("episodes", episodes, 1, MAX_EPISODES)
     require_whole("runs", runs, 1)
     require_whole("seed", seed, 0, 2**64 - 1)
     require_within("step_size", step_size, 0, 1)
@@ -174,20 +174,6 @@ def pick(chances: Array, draw: Array) -> Array:
         return jnp.int32(0)
     reach = jnp.where(chances > 0, jnp.cumsum(chances), 0)
     return jnp.argmax(reach > draw * reach.max()).astype(jnp.int32)
-
-
-def require_whole(name: str, value: object, least: int, most: int = 10**9) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise TypeError(f"{name} is {value!r}; give a whole number")
-    if not least <= int(value) <= most:
-        raise ValueError(f"{name} is {value}; give a whole number from {least} to {most:,}")
-
-
-def require_within(name: str, value: object, low: float, high: float) -> None:
-    if not isinstance(value, Real):
-        raise TypeError(f"{name} is {value!r}; give a number")
-    if not low <= float(value) <= high:
-        raise ValueError(f"{name} is {value}; give a number from {low:g} to {high:g}")
 
 
 class _World(NamedTuple):

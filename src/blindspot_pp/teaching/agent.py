@@ -12,7 +12,8 @@ from gymnasium import spaces
 from jax import Array
 
 from blindspot_pp.domains import END
-from blindspot_pp.domains.q_learning import Memory, require_within, updated_value
+from blindspot_pp.domains.arguments import require_within
+from blindspot_pp.domains.q_learning import Memory, updated_value
 from blindspot_pp.notices import listing
 from blindspot_pp.teaching.catalog import as_learner
 from blindspot_pp.teaching.learner import LARGEST, QLearning

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from blindspot_pp.domains.q_learning import Memory, pick, require_within
-from blindspot_pp.teaching.feedback import Feedback
+from blindspot_pp.domains.arguments import require_within
+from blindspot_pp.domains.q_learning import Memory, pick
 from blindspot_pp.teaching.repair import REPaIR
+from blindspot_pp.teaching.tally import Tally
 
 LARGEST = 1e30
 """Rewards and weights stay below this, which leaves float32 room to add them up."""
@@ -51,12 +52,12 @@ class QLearning:
     def start(self, n_observations: int, n_actions: int, n_teachers: int) -> Memory:
         pairs = (n_observations, n_actions)
         memory = Memory({}, {"episode": jnp.int32(0)}).with_tables(
-            feedback=Feedback.none(*pairs, teachers=n_teachers)
+            feedback=Tally.none(*pairs, teachers=n_teachers)
         )
         if self.repair is None:
             return memory
         return memory.with_tables(
-            held=Feedback.none(*pairs, teachers=n_teachers),
+            held=Tally.none(*pairs, teachers=n_teachers),
             in_episode=jnp.zeros(pairs, bool),
             best_return=jnp.full(pairs, -jnp.inf, jnp.float32),
         )

@@ -16,8 +16,8 @@ from jax.custom_batching import sequential_vmap
 from blindspot_pp.aggregation import kernel
 from blindspot_pp.domains import END
 from blindspot_pp.domains.q_learning import Memory
-from blindspot_pp.teaching.feedback import Feedback
 from blindspot_pp.teaching.learner import Pupil
+from blindspot_pp.teaching.tally import Tally
 
 _STRANGER = 0.7  # the reliability of a teacher who has not yet given feedback
 _PRIOR_ODDS = 3.0  # returns alone move a pair's log odds by less than this
@@ -86,7 +86,7 @@ def prior_from_returns(returns: Array, tried: Array) -> Array:
     return jax.nn.sigmoid(_PRIOR_ODDS * lead / jnp.where(scale > 0, scale, 1))
 
 
-def refit(feedback: Feedback, prior: Array, reliability: Array) -> Array:
+def refit(feedback: Tally, prior: Array, reliability: Array) -> Array:
     """Two EM steps, from the last estimate or its mirror image, whichever is likelier."""
     cells, counts = _labels(feedback)
     log_prior = jnp.log(jnp.stack([1 - prior.ravel(), prior.ravel()], axis=1))
@@ -106,12 +106,12 @@ def refit(feedback: Feedback, prior: Array, reliability: Array) -> Array:
     return maximise(kernel.posterior(_evidence(feedback, reliability), log_prior)[0])
 
 
-def _labels(feedback: Feedback) -> tuple[Array, Array]:
+def _labels(feedback: Tally) -> tuple[Array, Array]:
     """The kernel's cells and counts: one slot per teacher and sign, the same for every pair."""
     counts = jnp.stack([feedback.down, feedback.up], axis=-1).reshape(feedback.model.size, -1).T
     return jnp.arange(len(counts))[:, None], counts
 
 
-def _evidence(feedback: Feedback, reliability: Array) -> Array:
+def _evidence(feedback: Tally, reliability: Array) -> Array:
     confusion = jax.vmap(lambda c: jnp.array([[c, 1 - c], [1 - c, c]]))(reliability)
     return kernel.evidence(jnp.log(kernel.by_cell(confusion)), *_labels(feedback))

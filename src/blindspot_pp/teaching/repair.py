@@ -6,9 +6,9 @@ from math import isclose
 import jax.numpy as jnp
 from jax import Array
 
-from blindspot_pp.domains.q_learning import require_within
+from blindspot_pp.domains.arguments import require_within
 from blindspot_pp.notices import warn
-from blindspot_pp.teaching.feedback import Feedback
+from blindspot_pp.teaching.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class REPaIR:
                 "whether the teacher approved; lower either to let the teacher count"
             )
 
-    def filter(self, held: Feedback, best_return: Array) -> Feedback:
+    def filter(self, held: Tally, best_return: Array) -> Tally:
         """`best_return` is minus infinity for the pairs that were never taken."""
         taken = best_return > -jnp.inf
         low, high = jnp.where(taken, best_return, jnp.inf).min(), best_return.max()

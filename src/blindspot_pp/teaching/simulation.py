@@ -11,14 +11,8 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from blindspot_pp.domains import Domain, TeachingTask, action_gaps, solve
-from blindspot_pp.domains.q_learning import (
-    MOST_EPISODES,
-    Behaviour,
-    Memory,
-    Moment,
-    learn_q,
-    require_whole,
-)
+from blindspot_pp.domains.arguments import require_whole
+from blindspot_pp.domains.q_learning import MAX_EPISODES, Behaviour, Memory, Moment, learn_q
 from blindspot_pp.teaching.catalog import TASKS, as_learner, look_up
 from blindspot_pp.teaching.learner import QLearning
 from blindspot_pp.teaching.shaping import ActiveAMPS
@@ -48,7 +42,7 @@ def simulate(
         teachers = [Teacher() if teachers is None else teachers]
     if not teachers or not all(isinstance(teacher, Teacher) for teacher in teachers):
         raise TypeError(f"teachers is {teachers!r}; give one Teacher(...) or a list of them")
-    require_whole("episodes", episodes, 1, MOST_EPISODES)
+    require_whole("episodes", episodes, 1, MAX_EPISODES)
 
     domain = task if isinstance(task, Domain) else task.domain
     approved = None if isinstance(task, Domain) else task.approved

@@ -9,7 +9,7 @@ RATE = 0.4
 """How far one feedback moves TAMER's model towards its sign."""
 
 
-class Feedback(NamedTuple):
+class Tally(NamedTuple):
     """Feedback on some pairs: the actions of one observation, or those of all."""
 
     down: Array  # (..., action, teacher) count
@@ -17,7 +17,7 @@ class Feedback(NamedTuple):
     model: Array  # (..., action) TAMER's H, a running average of the signs in their order
 
     @classmethod
-    def none(cls, *pairs: int, teachers: int) -> "Feedback":
+    def none(cls, *pairs: int, teachers: int) -> "Tally":
         counts = (*pairs, teachers)
         return cls(*(jnp.zeros(shape, jnp.float32) for shape in (counts, counts, pairs)))
 
@@ -30,20 +30,20 @@ class Feedback(NamedTuple):
     def given(self) -> Array:
         return (self.up + self.down).sum(axis=-1)
 
-    def add(self, action: Array, teacher: Array | int, sign: Array) -> "Feedback":
+    def add(self, action: Array, teacher: Array | int, sign: Array) -> "Tally":
         """One more feedback, on one observation's actions. A sign of 0 changes nothing."""
         n_actions, n_teachers = self.up.shape
         taken = (jnp.arange(n_actions) == action) & (sign != 0)
         cell = taken[:, None] & (jnp.arange(n_teachers) == teacher)[None]
         model = jnp.where(taken, self.model + RATE * (sign - self.model), self.model)
-        return Feedback(self.down + (cell & (sign < 0)), self.up + (cell & (sign > 0)), model)
+        return Tally(self.down + (cell & (sign < 0)), self.up + (cell & (sign > 0)), model)
 
-    def then(self, later: "Feedback") -> "Feedback":
+    def then(self, later: "Tally") -> "Tally":
         """This feedback followed by `later`."""
         model = (1 - RATE) ** later.given * self.model + later.model
-        return Feedback(self.down + later.down, self.up + later.up, model)
+        return Tally(self.down + later.down, self.up + later.up, model)
 
-    def resigned(self, down: Array, up: Array) -> "Feedback":
+    def resigned(self, down: Array, up: Array) -> "Tally":
         """As if each pair's disapprovals had had the sign `down` and its approvals the sign `up`.
 
         Signs are -1, +1, or 0 for feedback that was never given.
@@ -52,7 +52,7 @@ class Feedback(NamedTuple):
         def signed(sign: int) -> Array:
             return self.down * (down == sign)[..., None] + self.up * (up == sign)[..., None]
 
-        new = Feedback(signed(-1), signed(1), self.model)
+        new = Tally(signed(-1), signed(1), self.model)
         # Order matters only while both signs remain; a run of one sign has a closed form.
         one_sign = jnp.sign(new.net) * (1 - (1 - RATE) ** new.given)
         return new._replace(model=jnp.where(down * up == -1, up * self.model, one_sign))
