@@ -5,6 +5,7 @@ python benchmarks/scaling.py [sizes] [shapes] [cluster]
 
 import argparse
 import gc
+import logging
 import pickle
 import tempfile
 import threading
@@ -21,6 +22,7 @@ from common import elsewhere, print_table, seconds, simulated_labels
 from blindspot_pp import EM, aggregate
 
 ITERATIONS = 20
+N_WORKERS, PER_PARTITION = 2, 2_000_000
 EVERY_ITERATION = EM(max_iter=ITERATIONS, tol=0)
 METHODS = {f"`em`, {ITERATIONS} iterations": EVERY_ITERATION, "`auto`": "auto"}
 
@@ -93,12 +95,12 @@ def shapes():
     print_table(["Shape", *METHODS], (row(*shape) for shape in odd_shapes()))
 
 
-def cluster():
+def on_cluster(n_files, worker_gb, n_iterations):
+    """From Parquet to Parquet: the labels, and the seconds spent once and on each iteration."""
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
-    n_files, per_file, n_workers, limit = 60, 2 * 10**6, 2, 1_000_000_000
-    n_labels, sweeps = n_files * per_file, []
+    sweeps = []
 
     class Timed(EM):
         def iterate(self, maximise, *rest):
@@ -110,51 +112,55 @@ def cluster():
             return super().iterate(timed, *rest)
 
     with tempfile.TemporaryDirectory() as folder:
-        labels = Path(folder) / "labels"
+        labels, answers = Path(folder) / "labels", Path(folder) / "answers"
         labels.mkdir()
+        table = simulated_labels(PER_PARTITION)
         for part in range(n_files):
-            table = simulated_labels(per_file, seed=part)
-            table["task"] += part * per_file
+            table["task"] += PER_PARTITION
             table.to_parquet(labels / f"{part}.parquet")
-        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-        with (
-            LocalCluster(
-                n_workers=n_workers,
-                threads_per_worker=1,
-                memory_limit=limit,
-                local_directory=folder,
-                **options,
-            ) as workers,
-            Client(workers) as client,
-        ):
-            pids = set(client.run(lambda: psutil.Process().pid).values())
+        workers = LocalCluster(
+            n_workers=N_WORKERS,
+            threads_per_worker=1,
+            memory_limit=f"{worker_gb}GB",
+            local_directory=folder,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+        )
+        with workers, Client(workers):
             start = time.perf_counter()
-            result = aggregate(dd.read_parquet(labels), method=Timed(ITERATIONS, tol=0))
-            result.to_parquet(Path(folder) / "answers")
+            result = aggregate(dd.read_parquet(labels), method=Timed(n_iterations, tol=0))
+            result.to_parquet(answers)
             whole = time.perf_counter() - start
-            restarted = len(set(client.run(lambda: psutil.Process().pid).values()) - pids)
-        n_answers = len(pd.read_parquet(Path(folder) / "answers", columns=["tie"]))
+        assert len(pd.read_parquet(answers, columns=["tie"])) == n_files * table["task"].nunique()
+    each = np.median(np.diff([at for at, _ in sweeps]))
+    return n_files * PER_PARTITION, whole - n_iterations * each, each, sweeps[-1][1]
 
-    per_sweep = np.median(np.diff([at for at, _ in sweeps]))
-    once = whole - ITERATIONS * per_sweep
-    core_ns = 1e9 * n_workers / n_labels
+
+def cluster():
     print(
-        f"{n_labels:,} labels ({24 * n_labels / 1e9:.1f} GB as a DataFrame) in {n_files} "
-        f"partitions, from Parquet to Parquet, on {n_workers} worker processes of one thread and "
-        f"{limit / 1e9:.0f} GB each. It wrote {n_answers:,} answers, and {restarted} workers "
-        "restarted.\n"
+        f"`em` from Parquet to Parquet on {N_WORKERS} worker processes of one thread, with "
+        f"{PER_PARTITION:,} labels to a partition. Costs are in nanoseconds of one core per label; "
+        '"once" is reading, shuffling, compiling and writing.\n'
     )
+    runs = {gb: on_cluster(n_files, gb, 6) for n_files, gb in ((20, 8), (60, 1.25))}
+    costs = {gb: [1e9 * N_WORKERS * t / run[0] for t in run[1:3]] for gb, run in runs.items()}
     print_table(
-        ["Step", "Seconds", "Core nanoseconds per label", "Bytes per partition"],
-        [
-            ["reading, shuffling and writing", f"{once:.0f}", f"{once * core_ns:.0f}", ""],
-            [
-                "one iteration",
-                f"{per_sweep:.2f}",
-                f"{per_sweep * core_ns:.0f}",
-                f"{sweeps[-1][1]:,}",
-            ],
-        ],
+        ["Labels", "As a DataFrame, GB", "All workers' memory, GB", "Once", "Per iteration"],
+        (
+            [f"{n:,}", f"{24e-9 * n:.1f}", N_WORKERS * gb, *(f"{ns:.0f}" for ns in costs[gb])]
+            for gb, (n, *_) in runs.items()
+        ),
+    )
+    (once, each), n_bytes, n_labels, n_cores = costs[8], runs[8][3], 1e10, 100
+    print(
+        f"An iteration moves {n_bytes:,} bytes of parameters and sums per partition, however many "
+        f"labels it holds. **A projection, not a measurement:** at the first row's costs, 1e10 "
+        f"labels on {n_cores} cores would take "
+        f"{1e-9 * n_labels / n_cores * (once + ITERATIONS * each):.0f} seconds for {ITERATIONS} "
+        f"iterations, and move {1e-9 * n_bytes * n_labels / PER_PARTITION:.1f} GB in each. That "
+        "leaves out the network's speed, and a scheduler that has "
+        f"{n_labels / PER_PARTITION:,.0f} partitions to track."
     )
 
 

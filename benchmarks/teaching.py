@@ -233,7 +233,9 @@ def error_table(title, results):
         ]
         for name, mean in by("learner", means)
     ]
-    title += f": area by error rate (standard errors up to {float(errors.to_array().max()):.0f})"
+    title += (
+        f": area by error rate (standard errors up to {float(errors.to_dataarray().max()):.0f})"
+    )
     table(title, ["learner", *(f"{rate:g}" for rate in results.error.data), "mean", "region"], rows)
 
 

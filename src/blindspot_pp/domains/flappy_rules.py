@@ -113,7 +113,7 @@ def _fly(pipe: int, first_state: int) -> _Flights:
 
 def _pose(y: ArrayLike, v: ArrayLike, thrust: ArrayLike) -> np.ndarray:
     # Only a step that crashes can leave the range, and its outcome is never used.
-    offsets = [np.subtract(x, first) for x, first in zip((y, v, thrust), _FIRST_POSE, strict=True)]
+    offsets = [np.asarray(x) - first for x, first in zip((y, v, thrust), _FIRST_POSE, strict=True)]
     return np.asarray(np.ravel_multi_index(offsets, _POSES, mode="clip"))
 
 

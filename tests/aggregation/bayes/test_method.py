@@ -29,8 +29,8 @@ def test_arviz_reads_the_posterior_and_agrees_with_the_diagnostics(example):
     assert posterior.prior.dims == ("chain", "draw", "truth")
     assert posterior.confusion.dims == ("chain", "draw", "annotator", "truth", "label")
     free = posterior.sel(truth=[1])
-    assert found.ess == pytest.approx(arviz_stats.ess(free).to_array().min().item(), rel=0.05)
-    r_hat = arviz_stats.rhat(free, method="z_scale").to_array().max().item()
+    assert found.ess == pytest.approx(arviz_stats.ess(free).to_dataarray().min().item(), rel=0.05)
+    r_hat = arviz_stats.rhat(free, method="z_scale").to_dataarray().max().item()
     assert found.r_hat == pytest.approx(r_hat, abs=1e-3)
     np.testing.assert_allclose(posterior.prior.mean(("chain", "draw")), example.prior, rtol=1e-4)
 
