@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from blindspot_pp.aggregation.sweep import Parameters, Sweeps
 from blindspot_pp.aggregation.swept import Estimate, Iterated
 from blindspot_pp.aggregation.votes import vote_table
 
-_CREDIBLE_SKILL = 0.25  # annotators below it have less say in finding who errs together
+_CREDIBLE_SKILL = 0.25
 _HALF_MISFIT_CORRELATION = 0.004
 _NEGLIGIBLE_GAIN = 0.005  # in log-likelihood, however few the labels
+_SMALL_CROWD_CHECKS, _SMALL_CROWD_ANCHOR, _SMALL_CROWD_CORRELATION = 500, 0.5, 0.02
 _ONE_SIDED_ERROR = 0.05
 _UNCHECKED_DOUBT, _FEW_CHECKS = 0.3, 5
 
@@ -54,6 +55,7 @@ class Auto(Iterated):
         runs = _Runs(self, sweeps, setting)
         fitted, echoes = runs.find_echoes(start)
         shown, likely = Residuals(sweeps, fitted).correlation(fitted.skill, echoes)
+        shown, likely = (max(r, _SMALL_CROWD_CORRELATION * runs.small) for r in (shown, likely))
         # Only labels after an item's first can overlap, and so mislead the fit.
         misled = _misfit(shown) * (1 - 1 / runs.labels_per_item)
         if len(setting.annotators) == 1:
@@ -83,6 +85,11 @@ def find_echoes(sweeps: Sweeps, setting: Setting) -> Echoes:
     return _Runs(Auto(), sweeps, setting).find_echoes(None)[1]
 
 
+def _credible(fitted: Any) -> np.ndarray:
+    """Per annotator, its say in a vote that those who answer blindly are kept out of."""
+    return np.clip(fitted.skill / _CREDIBLE_SKILL, 0.01, 1)
+
+
 def _misfit(correlation: float) -> float:
     return correlation / (correlation + _HALF_MISFIT_CORRELATION)
 
@@ -103,7 +110,7 @@ class _Runs:
     def __init__(self, method: Auto, sweeps: Sweeps, setting: Setting) -> None:
         self._method, self._sweeps, self._setting = method, sweeps, setting
         self._known = Knowledge.of(setting)
-        self._unchecked = 0.0
+        self._unchecked = self.small = 0.0
         self._no_echoes = Echoes.none(setting.n_slots)
         vote = sweeps.totals(self._votes(self._no_echoes))
         self.labels_per_cell = np.einsum("ck->c", np.asarray(vote.labels))
@@ -116,6 +123,9 @@ class _Runs:
         if setting.pseudo_counts is None:
             n_checks = max(float(n_labels - n_items), 0) + sweeps.n_gold
             self._unchecked = 1 / (1 + n_checks / _FEW_CHECKS)
+            # A few hundred labels can neither pin down a crowd's matrices nor show its misfit.
+            if len(setting.annotators) > 1 and setting.safe is None and not sweeps.n_gold:
+                self.small = 1 / (1 + (n_checks / _SMALL_CROWD_CHECKS) ** 2)
         self.converged, self.n_iter = False, 0
 
     def find_echoes(self, start: Parameters | None) -> tuple[Weighted, Echoes]:
@@ -125,7 +135,7 @@ class _Runs:
         So suspects come from the vote, and a fit that discounts them confirms or clears them.
         """
         fitted = self.run(start or self._votes(self._no_echoes), self._no_echoes)
-        credible = np.clip(fitted.skill / _CREDIBLE_SKILL, 0.01, 1)
+        credible = _credible(fitted)
         suspects = Residuals(self._sweeps, self._votes(self._no_echoes, credible)).echoes()
         if not suspects:
             return fitted, suspects
@@ -134,12 +144,16 @@ class _Runs:
         return self.run(fitted, echoes), echoes
 
     def run(self, start: Parameters, echoes: Echoes, anchor: float = 0.0) -> Weighted:
+        small = self.small if anchor else 0
+        free = (1 - anchor) * (1 - self._unchecked) * (1 - _SMALL_CROWD_ANCHOR * small)
+        # So much of the vote would otherwise give the say back to those who answer blindly.
+        say = _credible(start) ** small if small else 1.0
         maximise = partial(
             most_probable,
             known=self._known,
             echoes=echoes,
-            vote=self._sweeps.totals(self._votes(echoes)),
-            anchor=1 - (1 - anchor) * (1 - self._unchecked),
+            vote=self._sweeps.totals(self._votes(echoes, say)),
+            anchor=1 - free,
             sharpness=1 / (1 - anchor),  # the vote blurs the totals, and this makes up for it
         )
         estimate = self._method.iterate(maximise, self._sweeps, start)
