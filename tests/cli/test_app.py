@@ -63,22 +63,14 @@ def test_a_write_that_runs_out_of_room_keeps_the_old_file(aggregate, tmp_path, n
 
 @posix
 def test_ctrl_c_leaves_no_output_and_no_traceback(aggregate, tmp_path):
-    endless = [
-        *aggregate[:-1],
-        "em",
-        "--tol",
-        "0",
-        "--max-iter",
-        "100000000",
-        "-o",
-        tmp_path / "a.csv",
-    ]
-    with subprocess.Popen(
-        endless,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    # A job in the background inherits an ignored Ctrl-C, so the default is put back first.
+    script = (
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "runpy.run_module('blindspot_pp', run_name='__main__')"
+    )
+    endless = ["em", "--tol", "0", "--max-iter", "100000000", "-o", tmp_path / "answers.csv"]
+    call = [sys.executable, "-c", script, *aggregate[len(COMMAND) : -1], *endless]
+    with subprocess.Popen(call, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline().startswith("read 90,000 labels")
         process.send_signal(signal.SIGINT)
         messages = process.communicate(timeout=60)[1]
