@@ -225,10 +225,12 @@ class Labels:
 
 def _distinct(key: np.ndarray, count: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
     """Sort the keys and merge equal ones. Keys that come with counts are distinct already."""
+    in_order = (key[1:] >= key[:-1]).all()
     if count is not None:
-        order = np.argsort(key)
+        order = slice(None) if in_order else np.argsort(key)
         return key[order], count[order] if count.max() > 1 else None
-    key.sort()
+    if not in_order:
+        key.sort()
     is_first = np.ones(len(key), dtype=bool)
     np.not_equal(key[1:], key[:-1], out=is_first[1:])
     if is_first.all():
