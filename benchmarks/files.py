@@ -1,6 +1,6 @@
 """File in, file out: `blindspot-pp aggregate` beside pandas with crowd-kit, as whole processes.
 
-python benchmarks/files.py                  # a CSV file of 1e7 labels, in under two minutes
+python benchmarks/files.py                  # a CSV file of 1e7 labels
 python benchmarks/files.py --labels 1e5 1e6 --cases text-ids parquet jsonl
 """
 
