@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from blindspot_pp.aggregation.kernel import by_annotator
 from blindspot_pp.aggregation.problem import Fit, Problem
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Parameters, Sweeps, Totals
@@ -49,15 +50,14 @@ class SweptMethod(ABC):
         """The fit that an estimate and its last sweep amount to."""
         n_classes = len(setting.classes)
 
-        def by_annotator(table: Any) -> np.ndarray:
-            slots = np.asarray(table).reshape(-1, n_classes, n_classes)
-            return slots[: len(setting.annotators)].swapaxes(1, 2)
+        def unpadded(table: Any) -> np.ndarray:
+            return by_annotator(np.asarray(table), n_classes)[: len(setting.annotators)]
 
-        counts = by_annotator(totals.labels)
+        counts = unpadded(totals.labels)
         if estimate.model is None:
             confusion, prior = counts + np.finfo(np.float32).tiny, np.asarray(totals.items)
         else:
-            confusion = np.exp(by_annotator(estimate.model.table))
+            confusion = np.exp(unpadded(estimate.model.table))
             prior = np.exp(np.asarray(estimate.model.log_prior))
         stated = estimate.log_likelihood
         return Fit(
