@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from blindspot_pp.aggregation.history import read_history
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.labels.encoding import class_codes, index_of
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import listing, warn
@@ -83,8 +84,7 @@ def make_setting(
             f"{MAX_CONFUSION_ENTRIES:,} confusion entries, which is the limit; check that the "
             "label column is not free text, or pool the annotators with pooled=True"
         )
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-        raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1; got {seed!r}")
+    require_whole("seed", seed, 0, 2**32 - 1)
     exact = _exact_annotators(constrained, annotators, pooled)
     safe_code = None
     if exact.any():

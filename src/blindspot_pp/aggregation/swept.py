@@ -12,6 +12,7 @@ from blindspot_pp.aggregation.problem import Fit, Problem
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Parameters, Sweeps, Totals
 from blindspot_pp.aggregation.votes import Votes
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.notices import warn
 from blindspot_pp.progress import progress
 
@@ -93,8 +94,7 @@ class Iterated(SweptMethod):
     tol: float
 
     def __post_init__(self) -> None:
-        if not isinstance(self.max_iter, int | np.integer) or self.max_iter < 1:
-            raise ValueError(f"max_iter must be a whole number, 1 or more; got {self.max_iter!r}")
+        require_whole("max_iter", self.max_iter, 1)
         if not self.tol >= 0:
             raise ValueError(f"tol must be 0 or more; got {self.tol!r}")
 

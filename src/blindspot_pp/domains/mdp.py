@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from blindspot_pp.domains.arguments import require_within
+from blindspot_pp.arguments import require_within
 
 END = -1
 """The successor of a step that ends the episode. Nothing is earned after it."""

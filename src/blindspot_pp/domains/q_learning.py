@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from blindspot_pp.domains.arguments import require_whole, require_within
+from blindspot_pp.arguments import require_whole, require_within
 from blindspot_pp.domains.mdp import END, Domain
 from blindspot_pp.progress import progress
 

@@ -5,12 +5,12 @@ import json
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.progress import progress
 from blindspot_pp.storage import atomic_write
 
@@ -42,13 +42,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, least, most in [("runs", 1, MAX_RUNS), ("jobs", 1, 1024), ("seed", 0, 2**63 - 1)]:
-            value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, Integral) and least <= int(value) <= most
-            ):
-                raise ValueError(
-                    f"{name} is {value!r}; give a whole number from {least} to {most:,}"
-                )
+            if (value := getattr(self, name)) is not None:
+                require_whole(name, value, least, most)
 
 
 def run_jobs(function: Callable[[Job], Any], jobs: Sequence[Job], settings: Settings) -> list[Any]:

@@ -1,12 +1,12 @@
 """Collects feedback on an agent from an expert, in any Gymnasium environment."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.oil.features import as_row
 from blindspot_pp.oil.logs import FeedbackLog
 from blindspot_pp.progress import progress
@@ -76,8 +76,7 @@ def _collect(
     exact: bool,
 ) -> FeedbackLog:
     """Run episodes until there are `n_labels`. `step` gives a label and the action to take."""
-    if not isinstance(n_labels, Integral) or n_labels < 1:
-        raise ValueError(f"n_labels must be a whole number of at least 1, not {n_labels!r}")
+    require_whole("n_labels", n_labels, 1)
     rows, labels = [], []
     observation, _ = env.reset(seed=seed)
     with progress("Collecting feedback", n_labels) as advance:

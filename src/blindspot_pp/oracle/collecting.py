@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from math import ceil
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.domains import END, Domain, Game
 from blindspot_pp.domains.mdp import chances, draw
 from blindspot_pp.notices import listing
@@ -60,8 +60,7 @@ def collect(
     if kind not in FEEDBACK_TYPES:
         raise ValueError(f"there is no feedback type {kind!r}; choose {listing(FEEDBACK_TYPES)}")
     for name, count in [("budget", budget), ("cap", 1 if cap is None else cap)]:
-        if not isinstance(count, Integral) or not 1 <= count <= MAX_BUDGET:
-            raise ValueError(f"{name} is {count!r}; give a whole number from 1 to {MAX_BUDGET:,}")
+        require_whole(name, count, 1, MAX_BUDGET)
     rule, game, real = FEEDBACK_TYPES[kind], oracle.game, oracle.game.real
     rng = np.random.default_rng(seed)
 

@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium import spaces
 from jax import Array
 
+from blindspot_pp.arguments import require_within
 from blindspot_pp.domains import END
-from blindspot_pp.domains.arguments import require_within
 from blindspot_pp.domains.q_learning import Memory, updated_value
 from blindspot_pp.notices import listing
 from blindspot_pp.teaching.catalog import as_learner

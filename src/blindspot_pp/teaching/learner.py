@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from blindspot_pp.domains.arguments import require_within
+from blindspot_pp.arguments import require_within
 from blindspot_pp.domains.q_learning import Memory, pick
 from blindspot_pp.teaching.repair import REPaIR
 from blindspot_pp.teaching.tally import Tally

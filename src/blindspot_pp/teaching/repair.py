@@ -6,7 +6,7 @@ from math import isclose
 import jax.numpy as jnp
 from jax import Array
 
-from blindspot_pp.domains.arguments import require_within
+from blindspot_pp.arguments import require_within
 from blindspot_pp.notices import warn
 from blindspot_pp.teaching.tally import Tally
 

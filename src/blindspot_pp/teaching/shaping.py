@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from blindspot_pp.domains.arguments import require_whole, require_within
+from blindspot_pp.arguments import require_whole, require_within
 from blindspot_pp.domains.q_learning import Memory
 from blindspot_pp.teaching.learner import Pupil
 

@@ -10,8 +10,8 @@ import xarray as xr
 from jax import Array
 from numpy.typing import ArrayLike
 
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.domains import Domain, TeachingTask, action_gaps, solve
-from blindspot_pp.domains.arguments import require_whole
 from blindspot_pp.domains.q_learning import MAX_EPISODES, Behaviour, Memory, Moment, learn_q
 from blindspot_pp.teaching.catalog import TASKS, as_learner, look_up
 from blindspot_pp.teaching.learner import QLearning

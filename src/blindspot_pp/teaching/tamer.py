@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from blindspot_pp.domains.arguments import require_within
+from blindspot_pp.arguments import require_within
 from blindspot_pp.domains.q_learning import Memory, best, evenly
 from blindspot_pp.teaching.learner import LARGEST, Pupil
 

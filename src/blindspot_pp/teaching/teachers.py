@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from blindspot_pp.domains.arguments import require_whole, require_within
+from blindspot_pp.arguments import require_whole, require_within
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from gymnasium.spaces import Discrete
 
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.domains import END, TeachingTask
-from blindspot_pp.domains.arguments import require_whole
 from blindspot_pp.teaching.agent import Agent
 from blindspot_pp.teaching.learner import Pupil, QLearning
 from blindspot_pp.teaching.reliability import ReliabilityShaping

@@ -185,8 +185,8 @@ def test_naming_undoes_any_swap_but_moves_no_anchored_class(n_classes, seed):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"draws": 0}, "draws must be a whole number, 8 or more; got 0"),
-        ({"chains": 1.5}, "chains must be a whole number"),
+        ({"draws": 0}, "draws is 0; give a whole number from 8"),
+        ({"chains": 1.5}, "chains is 1.5; give a whole number"),
         ({"sampler": "svi"}, "'auto', 'nuts' or 'gibbs'; got 'svi'"),
         ({"accuracy": 80}, "above 0 and below 1, or one such number per class; got 80"),
         ({"strength": [1, 2]}, "strength must be a number above 0; got"),

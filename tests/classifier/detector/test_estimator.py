@@ -331,5 +331,5 @@ class TestBadInput:
         detector = exact().fit(pd.DataFrame({"a": [0, 1], "b": [1, 0]}), [0, 1])
         with pytest.raises(ValueError, match="same order"):
             detector.predict(pd.DataFrame({"b": [0], "a": [1]}))
-        with pytest.raises(ValueError, match="n must be a whole number"):
+        with pytest.raises(ValueError, match="give a whole number"):
             detector.suggest(np.zeros((2, 2)), 0)

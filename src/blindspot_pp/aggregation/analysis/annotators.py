@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 from blindspot_pp.aggregation.analysis.groups import find_groups
 from blindspot_pp.aggregation.combining import counts_of
+from blindspot_pp.audit.binomial import wilson
 
 if TYPE_CHECKING:
     from blindspot_pp.aggregation.result import Result
@@ -66,13 +67,13 @@ def _label_sums(result: "Result") -> list[np.ndarray]:
     return [np.bincount(annotator, values, n_annotators) for values in sums]
 
 
-def _interval(accuracy: np.ndarray, checked: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+def _interval(
+    accuracy: np.ndarray, checked: np.ndarray, doubt: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's interval, from the labels less the information that unknown truths withhold."""
     centre = (accuracy * checked + 1) / (checked + 2)
     n = np.maximum(checked - doubt / (centre * (1 - centre)), 0)
-    spread = _Z_90 * np.sqrt(n * np.maximum(accuracy * (1 - accuracy), 0) + _Z_90**2 / 4)
-    ends = n * accuracy + _Z_90**2 / 2 + np.stack([-spread, spread])
-    return (ends / (n + _Z_90**2)).clip(0, 1)
+    return wilson(accuracy, n, _Z_90)
 
 
 def _skill(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ for a label that cannot change the answer alone but is a step towards changing i
 """
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from blindspot_pp.aggregation.choices import MultiResult, parts_of
 from blindspot_pp.aggregation.continuing import slots_of
 from blindspot_pp.aggregation.problem import Problem
 from blindspot_pp.aggregation.result import Result
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.labels import columns
 from blindspot_pp.labels.encoding import encode_ids, index_of
 from blindspot_pp.labels.table import Labels
@@ -29,8 +29,7 @@ _CHECKED_SHARE = 0.1  # of the items, with three labels or more
 
 def suggest(result: Result | MultiResult, n: int, among: Any) -> pd.DataFrame:
     """The table of `Result.suggest`."""
-    if not isinstance(n, Integral) or n < 1:
-        raise ValueError(f"n must be a whole number, 1 or more; got {n!r}")
+    require_whole("n", n, 1)
     parts = parts_of(result)
     models = [_NextLabel(part) for part in parts]
     data, gold = parts[0].data, parts[0].gold

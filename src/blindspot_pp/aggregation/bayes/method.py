@@ -27,6 +27,7 @@ from blindspot_pp.aggregation.problem import Fit, Problem
 from blindspot_pp.aggregation.setting import Setting
 from blindspot_pp.aggregation.sweep import Tiled, Totals
 from blindspot_pp.aggregation.votes import Votes
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.notices import warn
 
 MAX_CLASSES = 200
@@ -64,10 +65,8 @@ class Bayes(Priors):
         super().__post_init__()
         for name, least in ("draws", 8), ("chains", 1), ("warmup", 1), ("thin", 1):
             value = getattr(self, name)
-            if value is None and name in ("draws", "thin"):
-                continue
-            if not isinstance(value, int | np.integer) or value < least:
-                raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
+            if value is not None or name not in ("draws", "thin"):
+                require_whole(name, value, least)
         if self.sampler not in ("auto", "nuts", "gibbs"):
             raise ValueError(f"sampler must be 'auto', 'nuts' or 'gibbs'; got {self.sampler!r}")
 

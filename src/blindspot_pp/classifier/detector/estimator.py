@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
+from blindspot_pp.arguments import require_whole
 from blindspot_pp.classifier.detector import inputs
 from blindspot_pp.classifier.detector.deciding import QueryRates
 from blindspot_pp.classifier.detector.fitting import ALMOST_SURE, Fit, fit
@@ -122,14 +122,14 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         # The draws must differ between rounds, or the same candidates would always be favoured.
         rng = np.random.RandomState([seed, fitted.counts.sum()])
-        return suggest(fitted, array, _count(n, "n"), rng)
+        return suggest(fitted, array, require_whole("n", n, 1), rng)
 
     def rules(self, most: int = 5) -> list[Rule]:
         """Up to `most` regions that hold the blind spots, largest first. Print one to read it."""
         fitted = self._fitted()
         names = inputs.feature_names(self)
         return find_rules(
-            fitted.coverage.observations, fitted.posterior, names, _count(most, "most")
+            fitted.coverage.observations, fitted.posterior, names, require_whole("most", most, 1)
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -229,9 +229,3 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
                 f"unacceptable. These are always flagged, which overruns the query budget of "
                 f"{self.query_budget:.1%}"
             )
-
-
-def _count(value: Any, name: str) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
-    return int(value)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import optimize, special, stats
 
+from blindspot_pp.audit.binomial import wilson
 from blindspot_pp.classifier.detector.dependence import Dependence
 
 EXACT, MISMATCH = 0, 1
@@ -151,8 +152,7 @@ def surest_labels(counts: np.ndarray, scores: np.ndarray, dependence: Dependence
         totals = counts[order, source].cumsum(axis=0)
         n_labels = np.maximum(totals.sum(axis=1), 1)
         share, n = totals[:, label] / n_labels, n_labels * dependence.independent_share(order)
-        margin = z * np.sqrt(n * share * (1 - share) + z**2 / 4)
-        return totals[((n * share + z**2 / 2 - margin) / (n + z**2)).argmax()]
+        return totals[wilson(share, n, z)[0].argmax()]
 
     rising = np.argsort(scores, kind="stable")
     falling = rising[::-1]

@@ -1,0 +1,19 @@
+"""Checks on the numbers that users pass as arguments."""
+
+from numbers import Integral, Real
+
+
+def require_whole(name: str, value: object, least: int, most: int = 10**9) -> int:
+    problem = f"{name} is {value!r}; give a whole number from {least} to {most:,}"
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(problem)
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise ValueError(problem)
+    return int(value)
+
+
+def require_within(name: str, value: object, low: float, high: float) -> None:
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} is {value!r}; give a number")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} is {value}; give a number from {low:g} to {high:g}")

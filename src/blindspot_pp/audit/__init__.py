@@ -1,0 +1,1 @@
+"""What a random sample of checked items can promise. Arrays in, arrays out."""
