@@ -14,8 +14,8 @@ from blindspot_pp.aggregation.api import aggregate
 from blindspot_pp.aggregation.cluster.fitting import refuse_used_folder
 from blindspot_pp.aggregation.problem import Method
 from blindspot_pp.cli.reading import LabelFiles, Model
+from blindspot_pp.labels.checks.spellings import folded
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.spellings import folded
 from blindspot_pp.notices import counted, listing
 
 _OPTIONS_THAT_APPLY = {"item", "annotator", "label", "pooled", "classes", "spellings"}

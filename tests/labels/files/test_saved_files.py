@@ -12,7 +12,8 @@ from label_files import VOTES, delimited, json_lines, long, npy, read, votes_in,
 
 from blindspot_pp import BlindspotWarning
 from blindspot_pp.labels import Labels
-from blindspot_pp.labels.files import read_labels, sources
+from blindspot_pp.labels.files import read_labels
+from blindspot_pp.labels.files.containers import sources
 
 ACCENTED = [(item, who, label.replace("cat", "chèvre")) for item, who, label in VOTES]
 

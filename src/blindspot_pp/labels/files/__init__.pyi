@@ -1,11 +1,11 @@
-from .companions import find_classes as find_classes
-from .companions import find_ids as find_ids
-from .companions import read_annotators as read_annotators
-from .companions import read_table as read_table
-from .companions import read_truth as read_truth
 from .options import Options as Options
 from .reading import Reading as Reading
 from .reading import read_files as read_files
 from .reading import read_labels as read_labels
+from .side_files import find_classes as find_classes
+from .side_files import find_ids as find_ids
+from .side_files import read_annotators as read_annotators
+from .side_files import read_table as read_table
+from .side_files import read_truth as read_truth
 from .writing import check_destinations as check_destinations
 from .writing import write_table as write_table

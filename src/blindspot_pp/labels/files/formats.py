@@ -6,12 +6,12 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from blindspot_pp.labels.columns import usual_column
-from blindspot_pp.labels.files import long, matrices, wide
+from blindspot_pp.labels.files.containers.sources import File, read_sheet
 from blindspot_pp.labels.files.exports import argilla, label_studio, mturk, prodigy, toloka
+from blindspot_pp.labels.files.layouts import long, matrices, wide
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Shape, Sheet
-from blindspot_pp.labels.files.sources import File, read_sheet
 from blindspot_pp.notices import listing
 
 _COLUMN_OPTIONS = ("item", "annotator", "label", "question", "weights")

@@ -11,12 +11,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from blindspot_pp.labels.files import combining
-from blindspot_pp.labels.files.counting import count_votes
+from blindspot_pp.labels.files.cleaning import combining
+from blindspot_pp.labels.files.cleaning.counting import count_votes
+from blindspot_pp.labels.files.containers.sources import Source, opened
 from blindspot_pp.labels.files.formats import read_responses
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.responses import Responses
-from blindspot_pp.labels.files.sources import Source, opened
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing
 

@@ -15,7 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.checks.spellings import text
+from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.notices import listing
 from blindspot_pp.progress import progress
 from blindspot_pp.storage import atomic_write
@@ -180,7 +181,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
         sheet.write_boolean(row, column, value)
     elif isinstance(value, int | float) and abs(value) < _EXACT_IN_A_SHEET:
         sheet.write_number(row, column, value)
-    elif len(cell := cells.text(value)) > _CELL_CHARACTERS:
+    elif len(cell := text(value)) > _CELL_CHARACTERS:
         raise ValueError(
             f"a cell holds {_CELL_CHARACTERS:,} characters, but {listing([cell])} is longer; "
             "write .csv or .parquet instead"

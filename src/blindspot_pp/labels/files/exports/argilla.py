@@ -3,17 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.checks.spellings import folded
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.gathering import Response, choose_question, each_record, from_records
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import (
-    Response,
-    Responses,
-    choose_question,
-    each_record,
-    from_records,
-)
+from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet
-from blindspot_pp.labels.files.spellings import folded
 
 _USERS = ".responses.users"
 

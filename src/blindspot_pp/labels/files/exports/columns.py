@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.gathering import choose_question
 from blindspot_pp.labels.files.options import Options
-from blindspot_pp.labels.files.responses import choose_question
 from blindspot_pp.labels.files.sheet import Sheet, is_aside
 from blindspot_pp.notices import listing
 

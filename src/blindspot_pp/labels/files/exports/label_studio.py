@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from blindspot_pp.labels.checks.spellings import text
 from blindspot_pp.labels.columns import usual_column
-from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import (
-    GOLD,
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.gathering import (
     Response,
-    Responses,
     choose_question,
     each_record,
     from_columns,
     from_records,
 )
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import GOLD, Responses
 from blindspot_pp.labels.files.sheet import Sheet
 
 _NESTED = ("annotations", "completions")
@@ -49,7 +49,7 @@ def _read_tasks(sheet: Sheet, options: Options) -> Responses:
         for annotation in _annotations(task):
             for result in annotation.get("result") or ():
                 if any(key in (result.get("value") or ()) for key in _CLASS_KEYS):
-                    yield cells.text(result["from_name"])
+                    yield text(result["from_name"])
 
     def responses_in(row: int, task: dict[str, Any]) -> Iterator[Response]:
         data = task.get("data") or {}

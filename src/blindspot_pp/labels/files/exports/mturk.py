@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.exports.columns import choose_answered, prefixed
+from blindspot_pp.labels.files.gathering import each_record, from_columns
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import Responses, each_record, from_columns
+from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet
 
 Columns = dict[str, pa.ChunkedArray]

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.checks.spellings import text
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.gathering import Response, choose_question, from_records
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import Response, Responses, choose_question, from_records
+from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet
 
 _CHOICE = "accept"  # the field that holds the chosen options, which also names that question
@@ -32,7 +34,7 @@ def read(sheet: Sheet, options: Options) -> Responses:
     anyone_named = any(record.get(key) for record in records for key in named_by)
 
     def responses_in(row: int, record: dict[str, Any]) -> Iterator[Response]:
-        question, answer = _question(record), cells.text(record["answer"]).strip().casefold()
+        question, answer = _question(record), text(record["answer"]).strip().casefold()
         if question not in questions:
             return
         if answer not in ("accept", "reject", "ignore"):
@@ -61,7 +63,7 @@ def read(sheet: Sheet, options: Options) -> Responses:
 
 def _question(record: dict[str, Any]) -> str:
     is_choice = record.get("options") is not None or record.get(_CHOICE) is not None
-    return _CHOICE if is_choice else cells.text(record.get("label"))
+    return _CHOICE if is_choice else text(record.get("label"))
 
 
 def _field(record: dict[str, Any], name: str) -> Any:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.exports.columns import choose_answered, prefixed
+from blindspot_pp.labels.files.gathering import from_columns
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import GOLD, Responses, from_columns
+from blindspot_pp.labels.files.responses import GOLD, Responses
 from blindspot_pp.labels.files.sheet import Sheet
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, folded, neat, whole_number
 from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, usual_column
-from blindspot_pp.labels.files.grid import Grid, id_columns, read_grid
+from blindspot_pp.labels.files.layouts.grid import Grid, id_columns, read_grid
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet, is_aside, is_truth
-from blindspot_pp.labels.files.spellings import NOT_AVAILABLE, folded, neat, whole_number
 from blindspot_pp.notices import listing
 
 _WEIGHT_NAMES = ("n", "count", "freq", "frequency", "weight")

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from blindspot_pp.labels.checks.spellings import folded, whole_number
 from blindspot_pp.labels.encoding import Coded
-from blindspot_pp.labels.files import cells
-from blindspot_pp.labels.files.grid import TOTALS, Grid, read_grid
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.layouts.grid import TOTALS, Grid, read_grid
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet, is_aside
-from blindspot_pp.labels.files.spellings import folded, whole_number
 from blindspot_pp.notices import warn
 
 

@@ -9,13 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from blindspot_pp.labels.checks.spellings import SPACES, SPREADSHEET_ERRORS, folded
 from blindspot_pp.labels.encoding import Coded, encode, recode, sort_order
-from blindspot_pp.labels.files.cells import SPACES, SPREADSHEET_ERRORS
-from blindspot_pp.labels.files.classes import Meanings, read_meanings
-from blindspot_pp.labels.files.combining import drop_non_votes, is_superseded, only_rows
+from blindspot_pp.labels.files.cleaning.classes import Meanings, read_meanings
+from blindspot_pp.labels.files.cleaning.combining import drop_non_votes, is_superseded, only_rows
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.responses import Responses
-from blindspot_pp.labels.files.spellings import folded
 from blindspot_pp.labels.layouts import Rows
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing, warn

@@ -9,14 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, ClassFinder, listed, text
 from blindspot_pp.labels.columns import USUAL_NAMES, usual_column
 from blindspot_pp.labels.encoding import index_of
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.containers.sources import File, Source, opened, read_sheet
+from blindspot_pp.labels.files.gathering import code_labels
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import code_labels
 from blindspot_pp.labels.files.sheet import Shape, Sheet, is_truth, roles_named
-from blindspot_pp.labels.files.sources import File, Source, opened, read_sheet
-from blindspot_pp.labels.files.spellings import NOT_AVAILABLE, ClassFinder, listed
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing, warn
 
@@ -133,7 +133,7 @@ def _true_classes(cell: Any, find: ClassFinder, labels: Labels) -> frozenset[Any
         return frozenset([find(cell)])
     if cell in NOT_AVAILABLE:
         return None
-    choices = listed(cell := cells.text(cell)) if labels.choices else [cell]
+    choices = listed(cell := text(cell)) if labels.choices else [cell]
     return frozenset(map(find, re.split("[|;,]", cell) if choices is None else choices))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from blindspot_pp.labels.files.cells import text
+from blindspot_pp.labels.checks.spellings import text
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.sheet import (
     HEAD_ROWS,

@@ -64,18 +64,18 @@ def read_sheet(file: File, options: Options, shape: Shape) -> Sheet:
     if content.startswith(np.lib.format.MAGIC_PREFIX):
         return _array(content)
     if content.startswith(_WORKBOOKS):
-        from blindspot_pp.labels.files.workbooks import read_workbook
+        from blindspot_pp.labels.files.containers.workbooks import read_workbook
 
         return read_workbook(content, options, shape)
     content, notes = _utf8(content, options.encoding)
     if not content or content.isspace():
         raise ValueError("there are no labels: the file is empty")
     if _JSON.match(content) or re.search(r"\.(nd)?jsonl?(\.gz)?$", file.name, re.IGNORECASE):
-        from blindspot_pp.labels.files.records import read_json
+        from blindspot_pp.labels.files.containers.records import read_json
 
         sheet = read_json(content)
     else:
-        from blindspot_pp.labels.files.delimited import read_delimited
+        from blindspot_pp.labels.files.containers.delimited import read_delimited
 
         sheet = read_delimited(content, options, shape)
     sheet.notes.extend(notes)

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from blindspot_pp.labels.files.cells import column_of
+from blindspot_pp.labels.files.cleaning.cells import column_of
 from blindspot_pp.labels.files.sheet import Sheet
 
 _FLAT_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}

@@ -8,11 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.labels.checks.spellings import (
+    SPACES,
+    SPREADSHEET_ERRORS,
+    ClassFinder,
+    folded,
+    listed,
+    neat,
+    text,
+    whole_number,
+)
 from blindspot_pp.labels.encoding import MAX_CLASSES, declared_classes, encode_labels
-from blindspot_pp.labels.files.cells import SPACES, SPREADSHEET_ERRORS, text
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
-from blindspot_pp.labels.files.spellings import ClassFinder, folded, listed, neat, whole_number
 from blindspot_pp.notices import listing
 
 _MOST_SPELLINGS = 20 * MAX_CLASSES

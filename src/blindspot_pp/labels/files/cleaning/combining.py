@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.labels.encoding import Coded
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.responses import GOLD, Responses
 from blindspot_pp.notices import listing
 

@@ -1,7 +1,5 @@
 """From cells to text and to integer codes, without ever changing an id."""
 
-import datetime
-import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,28 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from blindspot_pp.labels.checks.spellings import SPACES, text
 from blindspot_pp.labels.encoding import Coded, encode, recode
 
-SPACES = " \u00a0\u3000"
-SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!")
 FORMULA_START = r"['\s]*[=+\-@\t\r]"  # the writer puts one more apostrophe before this
-
-
-def text(value: Any) -> str:
-    """A value as a CSV file would hold it. A missing value is empty, and a list is JSON."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or value != value:
-        return ""
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    return str(value)
 
 
 def column_of(values: Sequence[Any]) -> pa.ChunkedArray:

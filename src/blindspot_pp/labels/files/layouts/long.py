@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from blindspot_pp.labels.columns import plain_name, usual_column
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.gathering import choose_question, from_columns
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import Responses, choose_question, from_columns
+from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet, roles_named
 from blindspot_pp.notices import listing
 

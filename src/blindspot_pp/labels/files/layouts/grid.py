@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from blindspot_pp.labels.checks.spellings import folded, neat, text, whole_number
 from blindspot_pp.labels.columns import usual_column
 from blindspot_pp.labels.encoding import Coded, recode
-from blindspot_pp.labels.files import cells
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.gathering import code_labels
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import Responses, code_labels
+from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet
-from blindspot_pp.labels.files.spellings import folded, neat, whole_number
 from blindspot_pp.labels.layouts import MAX_COUNT
 from blindspot_pp.notices import counted, listing
 
@@ -89,7 +90,7 @@ class Grid:
         """The cells as numbers. `expected` ends the message about a cell that is none."""
         numbers = np.full(len(self.values) + 1, empty, dtype=np.int64)
         for code in self.used_codes():
-            spelling = cells.text(self.values[code]).strip()
+            spelling = text(self.values[code]).strip()
             if _THOUSANDS.fullmatch(spelling):
                 spelling = re.sub(r"\D", "", spelling)
             number = None if _DOUBTFUL_POINT.fullmatch(spelling) else whole_number(spelling)

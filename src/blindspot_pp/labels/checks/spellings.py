@@ -1,6 +1,7 @@
 """The ways in which one label can be written."""
 
 import ast
+import datetime
 import json
 import re
 import unicodedata
@@ -10,14 +11,33 @@ from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal
 from typing import Any
 
-from blindspot_pp.labels.files.cells import text
+import numpy as np
 
+SPACES = " \u00a0\u3000"
+SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!")
 NOT_AVAILABLE = ("NA", "NaN", "nan")  # as R and pandas write a missing value
 
 # 007 and 2E1 are codes, and 1,000 is not 1.
 _WHOLE_NUMBER = re.compile(
     r"[+-]?(0|[1-9]\d{0,17})(\.0*|,00?|\.\d+[eE][+-]?\d{1,2}|[eE][+-]\d{1,2})?", re.ASCII
 )
+
+
+def text(value: Any) -> str:
+    """A value as a CSV file would hold it. A missing value is empty, and a list is JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return str(value)
 
 
 def whole_number(spelling: str) -> int | None:

@@ -1,0 +1,1 @@
+"""Checks on what a table holds, which frames and files go through alike."""

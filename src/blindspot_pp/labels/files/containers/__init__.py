@@ -1,0 +1,1 @@
+"""From bytes to a `Sheet`: one module, and one library, per kind of file."""

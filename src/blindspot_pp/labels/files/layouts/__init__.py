@@ -1,0 +1,1 @@
+"""From a plain `Sheet` to `Responses`: long, wide and grouped tables, and matrices."""
