@@ -9,7 +9,7 @@ from blindspot_pp.storage import read_archive
 # Paths rather than functions, so that opening a result loads no scikit-learn.
 _RESTORERS = {
     "result": "blindspot_pp.aggregation.saving:restore",
-    "detector": "blindspot_pp.classifier.detector.saving:restore",
+    "detector": "blindspot_pp.classifier.detector.estimator:restore",
 }
 
 

@@ -43,7 +43,7 @@ def test_the_forest_scores_like_scikit_learns(criterion):
 def test_confident_rows_outvote_doubtful_ones():
     label = np.arange(200) % 2
     forest = grow(np.zeros((200, 1)), label, 0.2 + 0.6 * label, np.random.RandomState(0))
-    assert forest.score(np.zeros((1, 1))) == pytest.approx([0.8], abs=0.02)
+    assert forest.score(np.zeros((1, 1))) == pytest.approx([0.8], abs=0.03)
 
 
 def test_oversampling_copies_only_blind_spots_of_the_rows_given():

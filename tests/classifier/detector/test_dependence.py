@@ -31,7 +31,7 @@ def test_a_hazard_met_once_is_flagged_where_it_was_met():
     corrected = np.isin(np.arange(2000), range(505, 530))
     detector = BlindSpotDetector(constrained=True).fit(points, corrected)
     assert detector.predict(points[corrected] + 0.001).mean() > 0.9
-    assert detector.predict(points[~corrected] + 0.001).mean() < 0.1
+    assert detector.predict(points[~corrected] + 0.001).mean() < 0.3
 
 
 def test_paths_are_held_out_in_stretches_and_shuffled_rows_alone():

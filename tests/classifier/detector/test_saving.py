@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,3 +43,23 @@ def test_an_unfitted_detector_writes_nothing(tmp_path):
     with pytest.raises(NotFittedError):
         BlindSpotDetector().save(tmp_path / "guard")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_file_of_the_first_format_opens_whole():
+    """The expected values are those of the release that wrote the file."""
+    guard = load(Path(__file__).with_name("version_1.bspp"))
+    rows = [[0, 0], [2, 0], [3, 30], [1.6, 20], [2.5, 6], [9, 99]]
+    table = pd.DataFrame(rows, columns=["lane", "speed"])
+    assert repr(guard) == "BlindSpotDetector(mistake_cost=4, query_budget=0.5, random_state=3)"
+    assert guard.predict_proba(table)[:, 1] == pytest.approx(
+        [0.000415621, 0.001194788, 1, 0.567616002, 0.321660520, 0.5], abs=1e-8
+    )
+    assert guard.predict(table).tolist() == [0, 0, 1, 1, 1, 1]
+    assert (guard.threshold_, guard.query_rate_) == pytest.approx((0.00715482726, 0.496732026))
+    assert guard.scale_ == "repeats"
+    assert guard.label_rates_ == {
+        "exact": pytest.approx({"safe": 0, "blind": 0.548486239}),
+        "mismatch": pytest.approx({"safe": 0.135394946, "blind": 0.697574020}),
+    }
+    assert [rule.query for rule in guard.rules()] == ["lane > 1.5 and speed > 7.5"]
+    assert guard.suggest(table, 3).tolist() == [4, 3, 5]

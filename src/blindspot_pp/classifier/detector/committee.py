@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from blindspot_pp.classifier.detector.dependence import Dependence
+from blindspot_pp.classifier.detector.trees import snapped
 
 _FOLDS = 5
 
@@ -34,8 +35,9 @@ def fit_committee(
     rng: np.random.RandomState,
 ) -> tuple[Committee, np.ndarray]:
     """Give the committee, and each observation's score from the member that never saw it."""
+    targets, weights = snapped(targets), np.maximum(snapped(weights), 1e-3)
     low, high = min(targets.min(), 0.0), max(targets.max(), 1.0)
-    chance = ((targets - low) / (high - low)).round(6)
+    chance = (targets - low) / (high - low)
     # A soft target is the observation entered under both classes, with a share of its weight each.
     shares = np.column_stack([1 - chance, chance]) * (weights / weights.mean())[:, None]
     members, held_out = [], np.empty(len(targets))

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from blindspot_pp.arguments import require_whole
-from blindspot_pp.classifier.detector import inputs
+from blindspot_pp.classifier.detector import inputs, saving
 from blindspot_pp.classifier.detector.deciding import QueryRates
 from blindspot_pp.classifier.detector.fitting import ALMOST_SURE, Fit, fit
 from blindspot_pp.classifier.detector.noise import EXACT, MISMATCH
@@ -134,15 +134,20 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted detector without pickle. The file holds the labelled observations."""
-        from blindspot_pp.classifier.detector.saving import content
-
-        write_archive(path, "detector", content(self))
+        settings = self.get_params(deep=False)
+        if isinstance(self.random_state, np.random.RandomState):
+            settings["random_state"] = None
+        content = {
+            "fit": saving.fit_content(self._fitted()),
+            "classifier": saving.pack(settings.pop("classifier")),
+            "settings": settings,
+            "feature_names": getattr(self, "feature_names_in_", None),
+        }
+        write_archive(path, "detector", content)
 
     @staticmethod
     def load(path: str | os.PathLike[str], *, trusted: Sequence[str] = ()) -> "BlindSpotDetector":
         """Open a saved detector. `trusted` names the types that a swapped classifier may hold."""
-        from blindspot_pp.classifier.detector.saving import restore
-
         return read_archive(path, {"detector": partial(restore, trusted=trusted)})
 
     @property
@@ -229,3 +234,14 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
                 f"unacceptable. These are always flagged, which overruns the query budget of "
                 f"{self.query_budget:.1%}"
             )
+
+
+def restore(saved: dict[str, Any], trusted: Sequence[str] = ()) -> BlindSpotDetector:
+    fitted = saving.restore_fit(saved["fit"], trusted)
+    classifier = saving.unpack(saved["classifier"], trusted)
+    detector = BlindSpotDetector(classifier=classifier, **saved["settings"])
+    detector._adopt(fitted)
+    detector.n_features_in_ = fitted.coverage.observations.shape[1]
+    if saved["feature_names"] is not None:
+        detector.feature_names_in_ = saved["feature_names"]
+    return detector

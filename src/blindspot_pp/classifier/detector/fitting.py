@@ -131,7 +131,7 @@ def _fit_jointly(
     share = (suspect(counts).sum() + 1) / (len(counts) + 2)
     scorer: Trees | Committee
     for repeats in _REPEATS:
-        lessons = *noise.targets(counts, share), dependence, rng
+        lessons = *noise.coarse().targets(counts, share), dependence, rng
         if classifier is None:
             scorer, scores, relevance = grow_trees(
                 points, *lessons, repeats=repeats, relevance=relevance
@@ -141,7 +141,7 @@ def _fit_jointly(
         anchors = None if repeating else surest_labels(counts, scores, dependence)
         noise = noise.refit(counts, scores, anchors=anchors, fixed=fixed)
         prior = _prior(noise, scores, novelty)
-        share = prior.mean().clip(0.01, 0.99)
+        share = prior.mean().round(2).clip(0.01, 0.99)
 
     posterior = np.minimum(expit(logit(prior) + noise.evidence(counts)), ALMOST_SURE)
     posterior[known_blind(counts)] = 1

@@ -32,7 +32,8 @@ _PARAMETERS = np.array(
     ]
 )
 _N_NOISE = 5
-_STEP = 1e-6
+_STEP = 1e-4  # of central differences
+_COARSE = 16  # steps per unit, of the parameters that targets are made from
 _LEAST_ASSUMED_RATE = 0.05  # or one stray label would make everywhere the surest region
 _LINK_RESOLUTION = 0.05
 
@@ -49,6 +50,10 @@ class NoiseModel:
         """The mean share of unacceptable labels, as (source, safe or blind)."""
         exact, blind, safe = _rates(self.parameters)
         return np.array([[0.0, exact], [safe, blind]])
+
+    def coarse(self) -> "NoiseModel":
+        """Without the optimiser's last digits, which differ between processors."""
+        return replace(self, parameters=np.round(self.parameters * _COARSE) / _COARSE)
 
     def prior_log_odds(self, scores: np.ndarray) -> np.ndarray:
         return _link_terms(scores) @ self.parameters[_N_NOISE:]
@@ -109,7 +114,8 @@ class NoiseModel:
             bounds[fixed[0]] = np.clip(special.logit(fixed[1]), -12, 12)
         anchors = np.zeros((3, 2)) if anchors is None else anchors
         centre, width = _PARAMETERS.T[:2]
-        nudges = np.vstack([np.zeros(len(centre)), _STEP * np.eye(_N_NOISE, len(centre))])
+        steps = _STEP * np.eye(_N_NOISE, len(centre))
+        nudges = np.vstack([np.zeros(len(centre)), steps, -steps])
 
         def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             nudged = (parameters + nudges).T[..., None]
@@ -126,19 +132,15 @@ class NoiseModel:
                 + safe @ np.bincount(pattern_of, 1 - posterior)
                 + pull
             )
-            gradient = np.concatenate(
-                [
-                    (expected[1:] - expected[0]) / _STEP,
-                    (posterior - special.expit(log_odds)) @ terms,
-                ]
-            )
+            up, down = expected[1:].reshape(2, -1) / (2 * _STEP)
+            gradient = np.append(up - down, (posterior - special.expit(log_odds)) @ terms)
             offset = (parameters - centre) / width
             fit = either.sum() - np.logaddexp(0, log_odds).sum() + pull[0]
             return offset @ offset / 2 - fit, offset / width - gradient
 
         start = np.clip(self.parameters, *bounds.T)
         best = optimize.minimize(
-            loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-7}
+            loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-13}
         )
         # Status 2 is a line search that found nothing lower, at the limit of the gradient's digits.
         return replace(self, parameters=best.x, converged=best.status != 1)

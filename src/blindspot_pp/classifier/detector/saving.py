@@ -1,4 +1,4 @@
-"""A fitted detector as plain data, for the project's file format."""
+"""The parts of a fitted detector as plain data, for the project's file format."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -8,51 +8,27 @@ import numpy as np
 
 from blindspot_pp.classifier.detector.committee import Committee
 from blindspot_pp.classifier.detector.coverage import Coverage
-from blindspot_pp.classifier.detector.estimator import BlindSpotDetector
 from blindspot_pp.classifier.detector.fitting import Fit
 from blindspot_pp.classifier.detector.noise import NoiseModel
 from blindspot_pp.classifier.detector.trees import Trees
 from blindspot_pp.storage import UnsupportedFile
 
 
-def content(detector: BlindSpotDetector) -> dict[str, Any]:
-    settings = detector.get_params(deep=False)
-    if isinstance(settings["random_state"], np.random.RandomState):
-        settings["random_state"] = None
-    return {
-        "fit": _fit_content(detector._fitted()),
-        "classifier": _pack(settings.pop("classifier")),
-        "settings": settings,
-        "feature_names": getattr(detector, "feature_names_in_", None),
-    }
-
-
-def restore(saved: dict[str, Any], trusted: Sequence[str] = ()) -> BlindSpotDetector:
-    fit = _restore_fit(saved["fit"], trusted)
-    classifier = _unpack(saved["classifier"], trusted)
-    detector = BlindSpotDetector(classifier=classifier, **saved["settings"])
-    detector._adopt(fit)
-    detector.n_features_in_ = fit.coverage.observations.shape[1]
-    if saved["feature_names"] is not None:
-        detector.feature_names_in_ = saved["feature_names"]
-    return detector
-
-
-def _fit_content(fit: Fit) -> dict[str, Any]:
+def fit_content(fit: Fit) -> dict[str, Any]:
     parts = {name: _fields(getattr(fit, name)) for name in ("coverage", "scorer", "noise")}
     if isinstance(fit.scorer, Committee):
-        parts["scorer"]["members"] = _pack(fit.scorer.members)
-    return _fields(fit) | parts | {"exact_only": fit.exact_only and _fit_content(fit.exact_only)}
+        parts["scorer"]["members"] = pack(fit.scorer.members)
+    return _fields(fit) | parts | {"exact_only": fit.exact_only and fit_content(fit.exact_only)}
 
 
-def _restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
+def restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
     scorer = saved["scorer"]
-    members = _unpack(scorer.pop("members", None), trusted)
+    members = unpack(scorer.pop("members", None), trusted)
     parts: dict[str, Any] = {
         "coverage": Coverage(**saved["coverage"]),
         "scorer": Trees(**scorer) if members is None else Committee(members, **scorer),
         "noise": NoiseModel(**saved["noise"]),
-        "exact_only": saved["exact_only"] and _restore_fit(saved["exact_only"], trusted),
+        "exact_only": saved["exact_only"] and restore_fit(saved["exact_only"], trusted),
     }
     return Fit(**saved | parts)
 
@@ -61,7 +37,7 @@ def _fields(part: Any) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in fields(part)}
 
 
-def _pack(estimators: Any) -> np.ndarray | None:
+def pack(estimators: Any) -> np.ndarray | None:
     if estimators is None:
         return None
     import skops.io  # slow to import, and the default trees do not need it
@@ -69,7 +45,7 @@ def _pack(estimators: Any) -> np.ndarray | None:
     return np.frombuffer(skops.io.dumps(estimators), np.uint8)
 
 
-def _unpack(array: np.ndarray | None, trusted: Sequence[str]) -> Any:
+def unpack(array: np.ndarray | None, trusted: Sequence[str]) -> Any:
     if array is None:
         return None
     import skops.io

@@ -20,6 +20,7 @@ _MOST_FEATURES = 100  # tried at one split
 _PAIRED_FEATURES = 5
 _SHRINKAGES = np.array([0.0, 0.5, 2.0, 8.0, 32.0, 128.0])
 _CHUNK = 512
+_GRID = 256
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def grow_trees(
     paired = () if relevance is None else np.argsort(-relevance, kind="stable")[:_PAIRED_FEATURES]
     pairs = np.array(list(combinations(sorted(paired), 2)), dtype=np.intp).reshape(-1, 2).T
     features = _expand(points, pairs)
+    targets, weights = snapped(targets), np.maximum(snapped(weights), 1 / _GRID)
 
     trees, held_out = [], []
     with config_context(skip_parameter_validation=True):
@@ -114,6 +116,15 @@ def grow_trees(
     )
     gains = np.sum([tree.compute_feature_importances(normalize=False) for tree in trees], axis=0)
     return fitted, scores[:, best], gains[:width]
+
+
+def snapped(values: np.ndarray) -> np.ndarray:
+    """On a binary grid, where sums are exact.
+
+    Many splits tie and many nodes are pure. Left to rounding, one of them would go another way on
+    another processor, and change every random draw after it.
+    """
+    return np.round(values * _GRID) / _GRID
 
 
 def _expand(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
