@@ -80,7 +80,7 @@ def test_a_seed_fixes_the_log_and_episodes_still_differ():
 
 
 def test_misuse_is_named():
-    with pytest.raises(ValueError, match="n_labels is .*; give a whole number"):
+    with pytest.raises(ValueError, match="n_labels is 0; give a whole number"):
         collect_corrections(Corridor(), agent, expert, 0)
     with pytest.raises(ValueError, match="must return just an action"):
         collect_corrections(Corridor(), lambda _: (1, None), expert, 5)

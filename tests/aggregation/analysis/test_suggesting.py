@@ -77,7 +77,7 @@ def test_gains_add_up_over_several_choices(frame):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"n": 0}, "n must be"),
+        ({"n": 0}, "n is 0; give a whole number"),
         ({"among": "ann"}, "list of one or more annotators"),
         ({"among": pd.DataFrame({"item": [1]})}, "columns item and annotator"),
         ({"among": pd.DataFrame({"item": ["x"], "annotator": [1]})}, "lacks"),
