@@ -12,7 +12,7 @@ from common import add_data_option, crowd_sets, print_table, seconds
 from crowdkit.aggregation import DawidSkene
 
 from blindspot_pp import aggregate
-from blindspot_pp.aggregation.scores import score_proba
+from blindspot_pp.aggregation.analysis.scores import score_proba
 
 METHODS = {
     "vote": lambda table: aggregate(table, method="majority").proba,

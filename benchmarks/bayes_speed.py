@@ -19,7 +19,7 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS, init_to_value
 
 from blindspot_pp import BlindspotWarning, Labels, aggregate
-from blindspot_pp.aggregation.scores import score
+from blindspot_pp.aggregation.results.scoring import score_result
 
 
 def plain_model(ratings):
@@ -113,7 +113,10 @@ def crowds(folder):
         scores = []
         for name, (table, truth) in crowd_sets(folder / "crowd").items():
             result, _, cpu_seconds = timed(aggregate, table, method="bayes")
-            em, bayes = score(aggregate(table, method="em"), truth), score(result, truth)
+            em, bayes = (
+                score_result(aggregate(table, method="em"), truth),
+                score_result(result, truth),
+            )
             scores.append([em.accuracy, bayes.accuracy, em.log_loss, bayes.log_loss])
             found = result.diagnostics
             run = f"{found.r_hat:.2f}", f"{found.ess:.0f}", f"{cpu_seconds:.0f}"

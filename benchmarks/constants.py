@@ -11,8 +11,9 @@ import numpy as np
 from common import add_data_option, crowd_sets, print_table
 
 from blindspot_pp import Auto, Labels, aggregate
-from blindspot_pp.aggregation.scores import score, score_proba
-from blindspot_pp.aggregation.setting import known_classes
+from blindspot_pp.aggregation.analysis.scores import score_proba
+from blindspot_pp.aggregation.problem.known import known_classes
+from blindspot_pp.aggregation.results.scoring import score_result
 
 GRID = {
     "anchor": (0.3, 0.4, 0.5),
@@ -56,7 +57,9 @@ def main() -> None:
     add_data_option(parser)
     sets = crowd_sets(parser.parse_args().data).values()
     on_grid = np.array([list(scores_on_grid(*data)) for data in sets])
-    vote = [[score(aggregate(table, method="majority"), truth).accuracy] for table, truth in sets]
+    vote = [
+        [score_result(aggregate(table, method="majority"), truth).accuracy] for table, truth in sets
+    ]
     loss = on_grid @ LOSS + 100 * (vote - on_grid[..., 0] > MOST_BELOW_VOTE)
     total = loss.sum(axis=0)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from common import add_data_option, crowd_sets, print_table
 
 from blindspot_pp import BlindspotWarning, Result, aggregate
-from blindspot_pp.aggregation.scores import score
+from blindspot_pp.aggregation.results.scoring import score_result
 
 LEAST_LABELS = 10
 EVEN_LABELS = 5
@@ -57,7 +57,9 @@ def replay(labels: pd.DataFrame, truth: pd.Series, rule: Rule) -> pd.Series:
     accuracy = {}
     for rounds in range(ROUNDS_PER_LABEL, EVEN_LABELS * ROUNDS_PER_LABEL + 1):
         result = aggregate(labels[used], classes=classes)
-        accuracy[100 * rounds // (EVEN_LABELS * ROUNDS_PER_LABEL)] = score(result, truth).accuracy
+        accuracy[100 * rounds // (EVEN_LABELS * ROUNDS_PER_LABEL)] = score_result(
+            result, truth
+        ).accuracy
         wanted = n_items * (rounds + 1) // ROUNDS_PER_LABEL - int(used.sum())
         used[rule(result, labels[~used], wanted)] = True
     return pd.Series(accuracy)
@@ -85,7 +87,7 @@ def main() -> None:
         for run in range(args.runs):
             shuffled = labels.sample(frac=1, random_state=args.seed + run)
             spread = shuffled.groupby("item").head(EVEN_LABELS)
-            even[data_set, run] = score(aggregate(spread), truth).accuracy
+            even[data_set, run] = score_result(aggregate(spread), truth).accuracy
             for name, rule in RULES.items():
                 curves[name, data_set, run] = replay(shuffled, truth, rule)
     targets, accuracy = pd.Series(even), pd.DataFrame(curves).T.sort_index()

@@ -11,7 +11,7 @@ import numpy as np
 from common import print_table
 
 from blindspot_pp import Labels, aggregate
-from blindspot_pp.aggregation.scores import score_proba
+from blindspot_pp.aggregation.analysis.scores import score_proba
 from blindspot_pp.domains import catcher, flappy
 from blindspot_pp.oracle import Oracle, collect
 

@@ -20,8 +20,8 @@ from common import measure_process, print_table, seconds, simulated_labels
 from scipy import sparse
 
 from blindspot_pp import EM, Labels, aggregate
-from blindspot_pp.aggregation.problem import Problem
-from blindspot_pp.aggregation.setting import make_setting
+from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.setting import make_setting
 
 ITERATIONS = 20
 EVERY_ITERATION = EM(max_iter=ITERATIONS, tol=0)
@@ -62,7 +62,7 @@ def sparse_iterations(labels):
 def our_iterations(labels):
     """The same on labels that are on the device already, once compiled."""
     problem = Problem(labels, make_setting(labels.annotators, labels.classes, labels.pooled))
-    iterate = partial(EVERY_ITERATION.estimate, problem.tiled, problem.setting, None)
+    iterate = partial(EVERY_ITERATION.run, problem.tiled, problem.setting, None)
     iterate()
     return iterate
 

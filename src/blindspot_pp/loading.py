@@ -8,7 +8,7 @@ from blindspot_pp.storage import read_archive
 
 # Paths rather than functions, so that opening a result loads no scikit-learn.
 _RESTORERS = {
-    "result": "blindspot_pp.aggregation.saving:restore",
+    "result": "blindspot_pp.aggregation.restoring:restore",
     "detector": "blindspot_pp.classifier.detector.estimator:restore",
 }
 
@@ -18,7 +18,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read_archive(
         path,
         {
-            kind: lambda content, name=name: resolve_name(name)(content)
+            kind: lambda *saved, name=name: resolve_name(name)(*saved)
             for kind, name in _RESTORERS.items()
         },
     )

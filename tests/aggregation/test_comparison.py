@@ -4,7 +4,7 @@ import pytest
 from planted import spelled
 
 from blindspot_pp import EM, Labels, aggregate, compare
-from blindspot_pp.aggregation.scores import score
+from blindspot_pp.aggregation.results.scoring import score_result
 
 CROWD = spelled("aaabb*10 bbbbb*10 aabbb ababb baabb .....")
 TRUTH = dict(enumerate("a" * 10 + "b" * 10 + "aaa"))
@@ -19,7 +19,7 @@ def test_the_table_holds_each_methods_own_figures():
     assert table["low[a]"].isna().all()
     alone = aggregate(CROWD)
     assert table.loc["auto", "prior[a]"] == alone.prior["a"]
-    assert table.loc["auto", "log_loss"] == score(alone, TRUTH).log_loss
+    assert table.loc["auto", "log_loss"] == score_result(alone, TRUTH).log_loss
     differ = comparison.disagreements
     assert sorted(differ.index) == [20, 21, 22]
     assert differ[["majority", "auto", "truth"]].to_numpy().tolist() == [["b", "a", "a"]] * 3

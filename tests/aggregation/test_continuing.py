@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from planted import crowd, one_coin, spelled
 
 from blindspot_pp import BlindspotWarning, Labels, aggregate
-from blindspot_pp.aggregation.combining import combine, pooled
+from blindspot_pp.labels.merging import combine, pooled
 
 METHODS = ["auto", "em", "majority"]
 

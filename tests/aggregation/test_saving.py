@@ -69,7 +69,7 @@ def test_a_method_of_the_users_own_is_refused(tmp_path):
 def test_a_file_cannot_name_what_is_imported(tmp_path, part):
     path = tmp_path / "result.bspp"
     aggregate(typed_labels(), method="majority").save(path)
-    content = read_archive(path, {"result": dict})
+    content = read_archive(path, {"result": lambda content, version: content})
     content[part] = {"type": "builtins:dict", "fields": {}}
     write_archive(path, "result", content)
     with pytest.raises(ValueError, match="damaged"):

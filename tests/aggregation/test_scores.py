@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from blindspot_pp import aggregate
-from blindspot_pp.aggregation.scores import score, score_proba
+from blindspot_pp.aggregation.analysis.scores import score_proba
+from blindspot_pp.aggregation.results.scoring import score_result
 
 
 @given(st.integers(2, 5), st.integers(0, 1000))
@@ -34,7 +35,7 @@ def test_a_tie_shares_its_credit_and_a_sure_miss_costs_a_bounded_loss():
 def test_f1_is_that_of_the_class_that_is_not_safe():
     labels = {"x": ["bad", "ok"], "y": ["ok"], "z": ["ok"]}
     result = aggregate(labels, method="majority", constrained=True, safe="ok")
-    assert score(result, {"x": "bad", "y": "bad", "z": "ok"}).f1 == pytest.approx(2 / 3)
+    assert score_result(result, {"x": "bad", "y": "bad", "z": "ok"}).f1 == pytest.approx(2 / 3)
 
 
 def test_an_empty_truth_is_refused():
@@ -44,7 +45,7 @@ def test_an_empty_truth_is_refused():
 
 def test_the_vote_gets_its_known_scores_on_the_crowd_sets(data_dir):
     scores = [
-        score(
+        score_result(
             aggregate(pd.read_csv(path), method="majority"),
             pd.read_csv(path.with_name("truth.csv"), index_col="item")["truth"],
         )

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,10 +7,20 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from blindspot_pp import EM, aggregate
-from blindspot_pp.aggregation import sweep
-from blindspot_pp.aggregation.em import DawidSkene
-from blindspot_pp.aggregation.patterns import find_patterns
+from blindspot_pp.aggregation.engine import sweep
+from blindspot_pp.aggregation.engine.patterns import ItemPriors, find_patterns
+from blindspot_pp.aggregation.methods.em import DawidSkene
 from blindspot_pp.labels import Labels, as_labels
+
+
+@pytest.fixture(autouse=True, scope="module")
+def strict_jax():
+    """Set for the whole process, since sweeps run on several threads."""
+    jax.config.update("jax_numpy_dtype_promotion", "strict")
+    jax.config.update("jax_debug_nans", True)
+    yield
+    jax.config.update("jax_numpy_dtype_promotion", "standard")
+    jax.config.update("jax_debug_nans", False)
 
 
 def labels_of_sizes(sizes, n_annotators, rng):
@@ -18,14 +29,16 @@ def labels_of_sizes(sizes, n_annotators, rng):
     return as_labels(pd.DataFrame({"item": item, "annotator": annotator, "label": label}))
 
 
-def assert_sweep_is_the_plain_sum(labels, n_slots, rng):
+def assert_sweep_is_the_plain_sum(labels, n_slots, rng, priors=None):
     table = np.log(rng.uniform(0.499, 0.501, (2 * n_slots, 2)), dtype=np.float32)
     table -= table.mean(axis=1, keepdims=True)
     parameters = DawidSkene(table, np.log([0.3, 0.7], dtype=np.float32))
-    totals, proba = sweep.Tiled(find_patterns(labels), len(table)).shares(parameters, 2)
+    totals, proba = sweep.Tiled(find_patterns(labels, priors), len(table)).shares(parameters)
 
     count = np.ones(len(labels.cell)) if labels.count is None else labels.count
     joint = np.tile(parameters.log_prior.astype(float), (len(labels.items), 1))
+    if priors:
+        joint[priors.row >= 0] += priors.table[priors.row[priors.row >= 0]]
     np.add.at(joint, labels.item, table[labels.cell] * count[:, None])
     expected = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
     counts = np.zeros(table.shape)
@@ -39,6 +52,32 @@ def assert_sweep_is_the_plain_sum(labels, n_slots, rng):
 def test_a_sweep_is_the_plain_sum_for_any_mix_of_item_sizes(sizes, n_annotators):
     rng = np.random.default_rng(0)
     assert_sweep_is_the_plain_sum(labels_of_sizes(sizes, n_annotators, rng), 256, rng)
+
+
+@pytest.mark.parametrize("n_annotators", [2, 200])
+@pytest.mark.parametrize("kind", ["certain", "own"])
+def test_items_carry_priors_of_their_own(kind, n_annotators):
+    rng = np.random.default_rng(0)
+    labels = labels_of_sizes(np.append(rng.integers(1, 4, 3_000), 2_000), n_annotators, rng)
+    n_items = len(labels.items)
+    priors = ItemPriors.certain(rng.integers(-1, 2, n_items), 2)
+    if kind == "own":
+        row = np.where(rng.random(n_items) < 0.5, np.arange(n_items), -1)
+        priors = ItemPriors(row, rng.normal(size=(n_items, 2)).astype(np.float32))
+    assert_sweep_is_the_plain_sum(labels, 256, rng, priors)
+
+
+def test_items_without_a_prior_still_collapse():
+    row = np.append([0, 1, 1], np.full(97, -1))
+    patterns = find_patterns(as_labels([[0, 1]] * 100), ItemPriors(row, np.eye(2)))
+    assert sorted(patterns.weight) == [1, 2, 97]
+
+
+@pytest.mark.parametrize("method", ["majority", "em", "auto"])
+def test_exact_zeros_give_no_nan(method):
+    labels = [[0, 0, 0]] * 9 + [[0, 1, 1], [0, 0, 1], [0, 0, 0]]
+    result = aggregate(labels, method=method, constrained=True, gold={0: 0, 11: 1})
+    assert result.proba[1].iloc[[0, 9, 10, 11]].tolist() == [0, 1, 1, 1]
 
 
 def test_a_sweep_over_many_blocks_with_one_huge_item():

@@ -12,7 +12,7 @@ import pytest
 from planted import crowd, one_coin, spelled
 
 from blindspot_pp import Labels, aggregate
-from blindspot_pp.aggregation.scores import score
+from blindspot_pp.aggregation.results.scoring import score_result
 from blindspot_pp.report import html_report, write_report
 
 MARKUP = "</script><img src=x onerror='document.title=1'>\"&{{ 7 * 7 }}"
@@ -81,7 +81,9 @@ def test_users_text_stays_text_and_nothing_is_fetched(planted):
 
 def test_a_truth_adds_scores_that_leave_out_gold(planted):
     result, truth = planted
-    assert f"Accuracy {score(result, truth).accuracy:.1%}" in Page(html_report(*planted)).text
+    assert (
+        f"Accuracy {score_result(result, truth).accuracy:.1%}" in Page(html_report(*planted)).text
+    )
     guided = aggregate(spelled("aaa*5 bbb*5"), gold={0: "a"})
     assert "On 2 items with a known class" in html_report(guided, {0: "a", 1: "a", 9: "a"})
     with pytest.raises(ValueError, match="gold items are left out"):

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from blindspot_pp.storage import archive, read_archive, write_archive
 
-AS_IS = {"test": lambda content: content}
+AS_IS = {"test": lambda content, version: content}
 PARIS = ZoneInfo("Europe/Paris")
 VALUES = [
     *(None, True, 2**80, -0.0, float("inf"), 1 + 2j, "", "007", "\ud800é\0", b"\0\xff"),

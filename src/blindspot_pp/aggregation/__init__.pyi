@@ -1,10 +1,10 @@
 from .analysis.agreement import krippendorff_alpha as krippendorff_alpha
 from .api import aggregate as aggregate
-from .auto import Auto as Auto
 from .bayes import Bayes as Bayes
-from .choices import MultiResult as MultiResult
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
-from .em import EM as EM
-from .result import Result as Result
-from .swept import Majority as Majority
+from .methods.auto import Auto as Auto
+from .methods.em import EM as EM
+from .methods.majority import Majority as Majority
+from .multilabel import MultiResult as MultiResult
+from .results.result import Result as Result

@@ -1,14 +1,17 @@
 """`aggregate`: from labels in any form to a result."""
 
+import sys
 from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import Any
 
-from blindspot_pp.aggregation import checks
-from blindspot_pp.aggregation.methods import as_method
-from blindspot_pp.aggregation.problem import Method, Problem
-from blindspot_pp.aggregation.result import Result
-from blindspot_pp.aggregation.setting import check_size, known_classes, make_setting
+from blindspot_pp.aggregation.methods.base import Method
+from blindspot_pp.aggregation.methods.table import as_method
+from blindspot_pp.aggregation.multilabel import aggregate_choices
+from blindspot_pp.aggregation.problem.known import known_classes
+from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.setting import check_size, make_setting
+from blindspot_pp.aggregation.results.result import Result, solve
 from blindspot_pp.labels.inputs import as_labels
 
 
@@ -47,17 +50,16 @@ def aggregate(
     """
     chosen = as_method(method)
     given: dict[str, Any] = {"constrained": constrained, "safe": safe, "seed": seed}
-    if type(labels).__module__.startswith(("dask.dataframe", "blindspot_pp.aggregation.cluster")):
-        from blindspot_pp.aggregation.cluster import aggregate_on_cluster
+    if "dask.dataframe" in sys.modules:  # whoever holds a Dask table has imported this
+        from blindspot_pp.aggregation import cluster
 
-        return aggregate_on_cluster(
-            labels, chosen, classes, gold, prior=prior, history=history, **given
-        )
+        if isinstance(labels, cluster.Spread):
+            return cluster.aggregate_on_cluster(
+                labels, chosen, classes, gold, prior=prior, history=history, **given
+            )
     data = as_labels(labels, classes)
     check_size(data)
     if data.choices:
-        from blindspot_pp.aggregation.choices import aggregate_choices
-
         each = partial(aggregate, method=chosen, **given)
         return aggregate_choices(each, data, prior, gold, history)
     setting = make_setting(
@@ -65,9 +67,3 @@ def aggregate(
     )
     known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
     return solve(Problem(data, setting, known), chosen)
-
-
-def solve(problem: Problem, method: Method) -> Result:
-    """Check a problem and fit it."""
-    checks.check(problem, method)
-    return Result(problem.labels, problem.setting, problem.gold, method, method.fit(problem))

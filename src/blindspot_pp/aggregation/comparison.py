@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.aggregation import bayes
-from blindspot_pp.aggregation.analysis.summary import item_weights
+from blindspot_pp.aggregation.analysis.scores import Scores
 from blindspot_pp.aggregation.api import aggregate
-from blindspot_pp.aggregation.methods import as_method
-from blindspot_pp.aggregation.problem import Method
-from blindspot_pp.aggregation.result import Result
-from blindspot_pp.aggregation.scores import Scores, score_known
-from blindspot_pp.aggregation.setting import known_classes
+from blindspot_pp.aggregation.methods.base import Method
+from blindspot_pp.aggregation.methods.table import as_method
+from blindspot_pp.aggregation.problem.known import known_classes
+from blindspot_pp.aggregation.results.result import Result
+from blindspot_pp.aggregation.results.scoring import score_known
+from blindspot_pp.aggregation.results.summary import item_weights
 from blindspot_pp.labels.inputs import as_labels
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing
@@ -64,7 +65,7 @@ class Comparison:
     def agreement(self) -> pd.DataFrame:
         """Method x method: the share of answered items to which both give the same label."""
         chosen, names = self._chosen, list(self.results)
-        weights = item_weights(self._first) * (chosen[0] >= 0)
+        weights = item_weights(self._first.data) * (chosen[0] >= 0)
         shares = [[(a == b) @ weights / weights.sum() for b in chosen] for a in chosen]
         return pd.DataFrame(shares, pd.Index(names, name="method"), names)
 
@@ -97,7 +98,7 @@ class Comparison:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def _shown(self) -> list[str | pd.DataFrame]:
-        table, weights = self.table, item_weights(self._first)
+        table, weights = self.table, item_weights(self._first.data)
         lines = {}
         for c in self._first.data.classes:
             shares = table[[f"prior[{c}]", f"low[{c}]", f"high[{c}]"]].to_numpy()

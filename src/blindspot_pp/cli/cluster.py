@@ -11,8 +11,9 @@ from typing import Any
 
 from blindspot_pp.aggregation import cluster
 from blindspot_pp.aggregation.api import aggregate
+from blindspot_pp.aggregation.cluster.connecting import connect
 from blindspot_pp.aggregation.cluster.fitting import refuse_used_folder
-from blindspot_pp.aggregation.problem import Method
+from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.cli.reading import LabelFiles, Model
 from blindspot_pp.labels.checks.spellings import folded
 from blindspot_pp.labels.files.options import Options, several
@@ -27,7 +28,7 @@ def aggregate_folder(
     options = files.options()
     _refuse_file_options(options, model)
     refuse_used_folder(output)
-    with cluster.connect(scheduler), _quiet_once_interrupted():
+    with connect(scheduler), _quiet_once_interrupted():
         labels = cluster.SpreadLabels.from_parquet(
             files.files,
             *(next(iter(several(name)), None) for name in (options.item, options.annotator)),
@@ -73,7 +74,7 @@ def _refuse_file_options(options: Options, model: Model) -> None:
         name
         for name, value in vars(options).items()
         if name not in _OPTIONS_THAT_APPLY and value not in (getattr(Options, name), "long")
-    ] + ["gold"] * (model.gold is not None)
+    ]
     if unusable or max(len(several(options.item)), len(several(options.annotator))) > 1:
         raise ValueError(
             "--scheduler reads a long table with one item, one annotator and one label column"

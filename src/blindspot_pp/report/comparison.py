@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from blindspot_pp.aggregation import bayes
 from blindspot_pp.aggregation.comparison import Comparison
-from blindspot_pp.aggregation.scores import positive_class
+from blindspot_pp.aggregation.results.scoring import positive_class
 from blindspot_pp.notices import listing
 
 _MOST_CLASSES, _COLUMNS = 12, 3

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.aggregation import scores
-from blindspot_pp.aggregation.analysis.summary import item_weights
-from blindspot_pp.aggregation.choices import MultiResult, applying_classes, parts_of
-from blindspot_pp.aggregation.result import Result
-from blindspot_pp.aggregation.setting import known_classes
+from blindspot_pp.aggregation.analysis import scores
+from blindspot_pp.aggregation.multilabel import MultiResult, applying_classes, parts_of
+from blindspot_pp.aggregation.problem.known import known_classes
+from blindspot_pp.aggregation.results.result import Result
+from blindspot_pp.aggregation.results.summary import item_weights
 
 _EDGES = np.arange(11) / 10
 
@@ -33,7 +33,7 @@ def class_shares(result: Result | MultiResult) -> pd.DataFrame:
 
 def confidence_counts(result: Result | MultiResult) -> pd.Series:
     """How many answered items fall in each tenth of confidence, by the tenth's lower end."""
-    weights = item_weights(result) * result.labels.notna().to_numpy()
+    weights = item_weights(result.data) * result.labels.notna().to_numpy()
     counts = np.bincount(_tenth(result.confidence.to_numpy()), weights, 10).astype(np.int64)
     first = min(np.flatnonzero(counts)[0], 5)
     return pd.Series(counts, _EDGES[:-1]).iloc[first:]
@@ -51,7 +51,7 @@ def check(result: Result | MultiResult, truth: Any) -> Checked:
         scored = (known >= 0) & (True if part.gold is None else part.gold < 0)
         votes = part.votes.to_numpy()[scored] + 1e-12  # an item with no label is a tie
         shares = votes / votes.sum(axis=1, keepdims=True)
-        weights = item_weights(part)[scored]
+        weights = item_weights(part.data)[scored]
         rows.append((part.proba.to_numpy()[scored], shares, known[scored], weights))
     checked = Checked(*map(np.concatenate, zip(*rows, strict=True)))
     if not len(checked.truth):

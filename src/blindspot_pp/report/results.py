@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from blindspot_pp.aggregation.analysis.summary import SETTLED
-from blindspot_pp.aggregation.choices import MultiResult
-from blindspot_pp.aggregation.result import Result
+from blindspot_pp.aggregation.multilabel import MultiResult
+from blindspot_pp.aggregation.results.result import Result
+from blindspot_pp.aggregation.results.summary import SETTLED
 from blindspot_pp.notices import listing
 from blindspot_pp.report import distributions
 from blindspot_pp.report.wording import shown

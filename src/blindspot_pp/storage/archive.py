@@ -20,7 +20,7 @@ from blindspot_pp.storage import values
 from blindspot_pp.storage.atomic import atomic_write
 
 FORMAT = "blindspot-pp"
-VERSION = 1
+VERSION = 2
 
 _MANIFEST = "manifest.json"
 _SIGNATURE = b"blindspot-pp\n"  # the first member, which tells a cut-off file from a foreign one
@@ -29,6 +29,9 @@ _DAMAGE = (
     *(zipfile.BadZipFile, struct.error, EOFError, OSError, RuntimeError, MemoryError),
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
 )
+
+# By kind, what rebuilds an object from its content and the version that it was saved in.
+Restorers = Mapping[str, Callable[[Any, int], Any]]
 
 
 class UnsupportedFile(ValueError):
@@ -62,9 +65,7 @@ def write_archive(path: str | os.PathLike[str], kind: str, content: Any) -> None
                     np.save(file, member, allow_pickle=False)
 
 
-def read_archive(
-    path: str | os.PathLike[str], restorers: Mapping[str, Callable[[Any], Any]]
-) -> Any:
+def read_archive(path: str | os.PathLike[str], restorers: Restorers) -> Any:
     """Read a file, and rebuild its content with the function that `restorers` has for its kind."""
     with Path(path).open("rb") as file:
         if _SIGNATURE not in file.read(_SIGNATURE_WITHIN):
@@ -84,7 +85,7 @@ def read_archive(
             ) from error
 
 
-def _restore(archive: zipfile.ZipFile, restorers: Mapping[str, Callable[[Any], Any]]) -> Any:
+def _restore(archive: zipfile.ZipFile, restorers: Restorers) -> Any:
     # Without compression, a small file cannot unpack to more than memory holds.
     if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
         raise ValueError("a member is compressed")
@@ -106,4 +107,6 @@ def _restore(archive: zipfile.ZipFile, restorers: Mapping[str, Callable[[Any], A
             f"holds a {listing([manifest['kind']])}, where {listing(restorers)} was expected; "
             "open it with blindspot_pp.load, from the release that saved it or a later one"
         )
-    return restorers[manifest["kind"]](values.decode(manifest["content"], fetch))
+    return restorers[manifest["kind"]](
+        values.decode(manifest["content"], fetch), manifest["version"]
+    )

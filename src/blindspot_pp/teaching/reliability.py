@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
-from blindspot_pp.aggregation import kernel
+from blindspot_pp.aggregation.engine import kernel
 from blindspot_pp.domains import END
 from blindspot_pp.domains.q_learning import Memory
 from blindspot_pp.teaching.learner import Pupil

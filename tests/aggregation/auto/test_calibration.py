@@ -7,8 +7,10 @@ from planted import crowd, one_coin
 from scipy.special import softmax
 
 from blindspot_pp import Labels, aggregate
-from blindspot_pp.aggregation.auto.tempering import tempered
-from blindspot_pp.aggregation.scores import score, score_proba
+from blindspot_pp.aggregation.analysis.scores import score_proba
+from blindspot_pp.aggregation.engine.parameters import Items
+from blindspot_pp.aggregation.methods.auto.tempering import tempered
+from blindspot_pp.aggregation.results.scoring import score_result
 
 N_ITEMS = 3_000
 
@@ -33,7 +35,7 @@ def test_hard_items_do_not_make_it_overconfident(pooled):
     ease = rng.beta(3, 1, N_ITEMS)
     wide = np.column_stack([flipped(truth, ease, rng) for _ in range(20)])
     labels = wide.tolist() if pooled else wide
-    auto, em = (score(aggregate(labels, method=m), pd.Series(truth)) for m in ("auto", "em"))
+    auto, em = (score_result(aggregate(labels, method=m), pd.Series(truth)) for m in ("auto", "em"))
     assert auto.ece < em.ece / 2
     assert auto.log_loss < 0.7 * em.log_loss
 
@@ -44,7 +46,7 @@ def test_copies_count_as_one_judge(loyalty):
     truth = rng.integers(0, 2, N_ITEMS)
     first, second, third = (flipped(truth, 0.8, rng) for _ in range(3))
     copies = [flipped(third, loyalty, rng) for _ in range(4)]
-    scores = score(aggregate(np.column_stack([first, second, *copies])), pd.Series(truth))
+    scores = score_result(aggregate(np.column_stack([first, second, *copies])), pd.Series(truth))
     assert scores.accuracy == pytest.approx(0.8**3 + 3 * 0.8**2 * 0.2, abs=0.015)
     assert scores.ece < 0.06
 
@@ -54,8 +56,8 @@ def test_experts_who_agree_are_not_taken_for_copies(others):
     accuracies = [0.96] * 3 + others
     table, truth = crowd(one_coin(accuracies, 2), N_ITEMS, len(accuracies))
     result = aggregate(table)
-    assert score(result, truth).accuracy > 0.99
-    assert not result.fit.echoes[1].any()
+    assert score_result(result, truth).accuracy > 0.99
+    assert not result.fit.details["dependence"][1].any()
 
 
 def test_it_learns_how_much_a_repeat_adds():
@@ -87,7 +89,7 @@ def test_a_label_never_moves_the_odds_against_itself(others, new, log_odds, over
         repeat_correlation=0,
     )
     evidence = np.stack([parameters.table[:-1].sum(axis=0), parameters.table.sum(axis=0)])
-    before, after = parameters.judge(evidence, np.array([-1, -1], np.int16))[0][:, 1]
+    before, after = parameters.posterior(Items(evidence, np.zeros((2, 1)), None))[0][:, 1]
     assert after <= before + 1e-4
 
 
@@ -110,4 +112,4 @@ def test_thin_annotators_with_many_classes_do_not_vouch_for_themselves():
     item = np.repeat(np.arange(N_ITEMS), 4)
     label = np.where(rng.random(len(item)) < 0.6, truth[item], rng.integers(0, 16, len(item)))
     table = pd.DataFrame({"item": item, "worker": rng.integers(0, 600, len(item)), "label": label})
-    assert score(aggregate(table), pd.Series(truth)).ece < 0.06
+    assert score_result(aggregate(table), pd.Series(truth)).ece < 0.06

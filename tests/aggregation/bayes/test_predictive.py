@@ -5,7 +5,7 @@ import pytest
 from blindspot_pp import Labels
 from blindspot_pp.aggregation.bayes.predictive import agreement
 from blindspot_pp.aggregation.bayes.unknowns import Draws
-from blindspot_pp.aggregation.patterns import find_patterns
+from blindspot_pp.aggregation.engine.patterns import find_patterns
 
 PRIOR = np.array([0.5, 0.3, 0.2])
 CONFUSION = np.array([[1, 0, 0], [0.3, 0.6, 0.1], [0.2, 0.3, 0.5]])

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pytest
 from planted import crowd, one_coin
 
 from blindspot_pp import EM, BlindspotWarning, aggregate
+from blindspot_pp.aggregation.methods import em
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -17,7 +17,7 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def client():
-    from blindspot_pp.aggregation.cluster import connect
+    from blindspot_pp.aggregation.cluster.connecting import connect
 
     with connect("local") as client:
         yield client
@@ -49,6 +49,15 @@ def test_matches_one_process(client, table, method, constrained):
     assert_same(spread, aggregate(table, method=method, constrained=constrained))
 
 
+@pytest.mark.parametrize("method", ["majority", EM(8, tol=0), "auto"])
+def test_gold_labels_reach_their_partitions(client, table, method):
+    gold = {f"item {i}": i % 2 for i in range(-1, 60)} | {"absent": 0}
+    with pytest.warns(BlindspotWarning, match="1 of the 62 items in gold"):
+        spread = aggregate(dd.from_pandas(table, npartitions=3), method=method, gold=gold)
+    del gold["absent"]
+    assert_same(spread, aggregate(table, method=method, gold=gold))
+
+
 def test_pooled_labels_in_more_partitions_than_items(client):
     table = pd.DataFrame({"item": [1, 1, 1, 2, 2, 2, 3], "label": [*"aabbbb", None]})
     spread = aggregate(dd.from_pandas(table, npartitions=7), constrained=True, safe="b")
@@ -69,7 +78,7 @@ def test_warnings_see_all_partitions(client, table):
         ({"label": lambda t: t["item"]}, {}, "free text"),
         ({"annotator": np.nan}, {}, "no annotator id"),
         ({}, {"method": "bayes"}, "compute"),
-        ({}, {"gold": {"item 1": 0}}, "gold"),
+        ({}, {"gold": {"absent": 0}}, "not among the items"),
     ],
 )
 def test_bad_input_names_its_cause(client, table, change, options, message):
@@ -80,10 +89,12 @@ def test_bad_input_names_its_cause(client, table, change, options, message):
 def test_the_command_reads_and_writes_parquet_folders(client, table, cli, tmp_path):
     dd.from_pandas(table, npartitions=3).to_parquet(tmp_path / "labels", write_index=False)
     command = "aggregate", tmp_path / "labels", "--scheduler", client.scheduler.address
-    assert cli(*command, "-o", tmp_path / "answers")[0] == 0
+    (tmp_path / "gold.csv").write_text("item,truth\nitem 1,0\nitem 2,1\n")
+    assert cli(*command, "--gold", tmp_path / "gold.csv", "-o", tmp_path / "answers")[0] == 0
     answers = pd.read_parquet(tmp_path / "answers").set_index("item").sort_index()
     assert list(answers) == ["label", "confidence", "tie"]
-    np.testing.assert_allclose(answers["confidence"], aggregate(table).confidence, atol=1e-4)
+    local = aggregate(table, gold={"item 1": 0, "item 2": 1})
+    np.testing.assert_allclose(answers["confidence"], local.confidence, atol=1e-4)
     status, _, message = cli(*command, "-o", tmp_path / "answers")
     assert (status, "exists already" in message) == (2, True)
 
@@ -102,23 +113,19 @@ def test_the_command_names_a_path_it_cannot_read(client, table, cli, tmp_path, n
     assert name in message
 
 
-def test_survives_a_worker_killed_in_the_middle_of_a_fit(client, table):
+def test_survives_a_worker_killed_in_the_middle_of_a_fit(client, table, monkeypatch):
     killed = []
 
-    @dataclass(frozen=True)
-    class Interrupted(EM):
-        def iterate(self, maximise, sweeps, start):
-            steps = iter(range(self.max_iter))
+    steps, maximise = iter(range(8)), em._most_likely
 
-            def kill_once(totals):
-                if next(steps) == 3:
-                    busiest = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
-                    killed.append(client.run(os.getpid, workers=[busiest])[busiest])
-                    os.kill(killed[0], signal.SIGKILL)
-                return maximise(totals)
+    def kill_once(totals, known):
+        if next(steps, None) == 3:
+            busiest = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
+            killed.append(client.run(os.getpid, workers=[busiest])[busiest])
+            os.kill(killed[0], signal.SIGKILL)
+        return maximise(totals, known)
 
-            return super().iterate(kill_once, sweeps, start)
-
-    spread = aggregate(dd.from_pandas(table, npartitions=4), method=Interrupted(8, tol=0))
+    monkeypatch.setattr(em, "_most_likely", kill_once)
+    spread = aggregate(dd.from_pandas(table, npartitions=4), method=EM(8, tol=0))
     assert killed[0] not in client.run(os.getpid).values()
     assert_same(spread, aggregate(table, method=EM(8, tol=0)))

@@ -1,1 +1,1 @@
-"""What a result says about its annotators and items. `Result` loads each module on first use."""
+"""What a fit says about its annotators and items. It takes labels and arrays, never a result."""

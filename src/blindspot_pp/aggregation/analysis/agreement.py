@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from blindspot_pp.aggregation.combining import counts_of
 from blindspot_pp.labels.inputs import as_labels
+from blindspot_pp.labels.merging import counts_of
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import listing
 

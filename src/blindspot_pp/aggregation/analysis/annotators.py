@@ -1,17 +1,15 @@
 """Rates annotators by the labels that a fit expects them to have given to each true class."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
 from blindspot_pp.aggregation.analysis.groups import find_groups
-from blindspot_pp.aggregation.combining import counts_of
+from blindspot_pp.aggregation.methods.base import Fit
+from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.audit.binomial import wilson
-
-if TYPE_CHECKING:
-    from blindspot_pp.aggregation.result import Result
+from blindspot_pp.labels.merging import counts_of
+from blindspot_pp.labels.table import Labels
 
 _Z_90 = 1.6449
 
@@ -27,13 +25,13 @@ _INVERTED_GAIN = 0.1
 _INVERTED_Z = 3
 
 
-def rate_annotators(result: "Result") -> pd.DataFrame:
+def rate_annotators(problem: Problem, fit: Fit) -> pd.DataFrame:
     """The table of `Result.annotators`."""
-    counts = result.fit.counts.astype(float)
-    given, checked, doubt = _label_sums(result)
+    counts = fit.counts.astype(float)
+    given, checked, doubt = _label_sums(problem.labels, fit.proba, problem.gold)
     # With no label to go by, the model's own estimate stands.
-    expected = np.einsum("akk,k->a", result.fit.confusion, result.fit.prior)
-    expected /= np.einsum("akl,k->a", result.fit.confusion, result.fit.prior)
+    expected = np.einsum("akk,k->a", fit.confusion, fit.prior)
+    expected /= np.einsum("akl,k->a", fit.confusion, fit.prior)
     accuracy = np.where(
         given > 0, _ratio(np.einsum("akk->a", counts), counts.sum((1, 2))), expected
     )
@@ -50,18 +48,17 @@ def rate_annotators(result: "Result") -> pd.DataFrame:
         "information": information / np.log(2),
         "spammer": spammer,
         "inverted": _is_inverted(counts) & ~spammer,
-        "group": find_groups(result),
+        "group": find_groups(problem, fit, skill),
     }
-    return pd.DataFrame(columns, result.data.annotators)
+    return pd.DataFrame(columns, problem.labels.annotators)
 
 
-def _label_sums(result: "Result") -> list[np.ndarray]:
+def _label_sums(data: Labels, proba: np.ndarray, gold: np.ndarray | None) -> list[np.ndarray]:
     """Per annotator: its labels, those that can be checked, and the variance of those right."""
-    data = result.data
     item, annotator, n_annotators = data.item, data.annotator, len(data.annotators)
     weight = counts_of(data) if data.weights is None else counts_of(data) * data.weights[item]
-    right = result.fit.proba[item, data.label]
-    has_check = (data.per_item > 1) | (False if result.gold is None else result.gold >= 0)
+    right = proba[item, data.label]
+    has_check = (data.per_item > 1) | (False if gold is None else gold >= 0)
     checked = weight * has_check[item]
     sums = weight, checked, checked * right * (1 - right)
     return [np.bincount(annotator, values, n_annotators) for values in sums]

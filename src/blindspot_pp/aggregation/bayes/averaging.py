@@ -1,41 +1,38 @@
 """Each item's class probabilities, averaged over draws of the parameters."""
 
 from functools import reduce
-from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from blindspot_pp.aggregation.bayes.unknowns import Draws, side_by_side, unpadded
-from blindspot_pp.aggregation.kernel import AnyArray
-from blindspot_pp.aggregation.knowledge import allowed_by
-from blindspot_pp.aggregation.patterns import Patterns
-from blindspot_pp.aggregation.setting import Setting
-from blindspot_pp.aggregation.sweep import Tiled
+from blindspot_pp.aggregation.bayes.unknowns import Draws, side_by_side
+from blindspot_pp.aggregation.engine.kernel import AnyArray
+from blindspot_pp.aggregation.engine.parameters import Items, Parameters
+from blindspot_pp.aggregation.engine.patterns import Patterns
+from blindspot_pp.aggregation.engine.sweep import Tiled
+from blindspot_pp.aggregation.problem.setting import Setting
 
 _DRAWS_PER_SWEEP = 20
 _FEWEST_DRAWS, _MOST_DRAWS = 100, 400
 _WORK = 1e8  # entries x classes x draws
 
 
-class Averaging(NamedTuple):
+class Averaging(Parameters):
     """Parameters under which an item's shares are the mean of those of several draws."""
 
-    table: AnyArray  # (cell, truth x draw)
-    log_prior: AnyArray  # (truth, draw)
+    log_prior: AnyArray  # (truth, draw), as the table is (cell, truth x draw)
 
-    def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
-        odds = joint_by_draw(evidence, self.log_prior, gold)
+    def posterior(self, items: Items) -> tuple[Array, Array]:
+        odds = joint_by_draw(items, self.log_prior)
         shares = (odds / reduce(jnp.add, odds)[None]).mean(axis=1).T
-        return shares, jnp.zeros(len(gold), evidence.dtype)
+        return shares, jnp.zeros(len(shares), shares.dtype)
 
 
-def joint_by_draw(evidence: Array, log_prior: Array, gold: Array) -> Array:
+def joint_by_draw(items: Items, log_prior: Array) -> Array:
     """(truth, draw, item) odds, at most 1. With items last, XLA works on many at a time."""
-    allowed = allowed_by(gold, len(log_prior)).T[:, None]
-    joint = evidence.T.reshape(*log_prior.shape, -1) + log_prior[..., None]
-    joint = jnp.where(allowed, joint, -jnp.inf)
+    joint = items.evidence.T.reshape(*log_prior.shape, -1) + log_prior[..., None]
+    joint += items.log_prior.T[:, None]
     return jnp.exp(joint - reduce(jnp.maximum, joint)[None])
 
 
@@ -49,9 +46,9 @@ def average(patterns: Patterns, setting: Setting, draws: Draws) -> tuple[np.ndar
     chosen = draws.spread(n_sweeps * _DRAWS_PER_SWEEP)
     for places in np.split(np.array(chosen), n_sweeps, axis=1):
         some = Draws(*(values[tuple(places)] for values in draws))
-        totals, shares = tiled.shares(Averaging(*side_by_side(some, setting.n_slots)), n_classes)
+        totals, shares = tiled.shares(Averaging(*side_by_side(some, setting.n_slots)))
         proba[:-1] += shares
         labels += np.asarray(totals.labels)
     proba[-1] = np.nan
     by_item = (proba / n_sweeps).astype(np.float32).take(patterns.of_item, axis=0)
-    return by_item, unpadded(labels / n_sweeps, setting)
+    return by_item, setting.unpadded(labels / n_sweeps)

@@ -1,4 +1,8 @@
-"""Whether chains have run long enough to be believed."""
+"""Whether chains have run long enough to be believed.
+
+The tests hold these figures to ArviZ's. We do not call it: its import takes 0.7 s and its
+statistics three times as long, where a whole small fit takes 0.15 s.
+"""
 
 from typing import NamedTuple
 

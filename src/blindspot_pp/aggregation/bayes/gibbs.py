@@ -5,7 +5,6 @@ classes, which is conjugate but for the population.
 """
 
 from itertools import accumulate
-from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,30 +19,30 @@ from blindspot_pp.aggregation.bayes.unknowns import (
     dirichlet,
     side_by_side,
 )
-from blindspot_pp.aggregation.kernel import AnyArray
-from blindspot_pp.aggregation.patterns import Patterns
-from blindspot_pp.aggregation.setting import Setting
-from blindspot_pp.aggregation.sweep import Tiled
+from blindspot_pp.aggregation.engine.kernel import AnyArray
+from blindspot_pp.aggregation.engine.parameters import Items, Parameters
+from blindspot_pp.aggregation.engine.patterns import Patterns
+from blindspot_pp.aggregation.engine.sweep import Tiled
+from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.progress import progress
 
 
-class Drawing(NamedTuple):
+class Drawing(Parameters):
     """Parameters under which each item takes one class at random in each chain."""
 
-    table: AnyArray  # (cell, truth x chain)
-    log_prior: AnyArray  # (truth, chain)
+    log_prior: AnyArray  # (truth, chain), as the table is (cell, truth x chain)
     salt: AnyArray  # (chain,): fresh random bits for this sweep
 
-    def judge(self, evidence: Array, gold: Array) -> tuple[Array, Array]:
-        odds = joint_by_draw(evidence, self.log_prior, gold)
+    def posterior(self, items: Items) -> tuple[Array, Array]:
+        odds = joint_by_draw(items, self.log_prior)
         below = list(accumulate(odds))
-        threshold = _uniform(self.salt, gold) * below.pop()
+        threshold = _uniform(self.salt, items.position) * below.pop()
         drawn = sum((total <= threshold for total in below), jnp.zeros(threshold.shape, int))
         # Neither branch changes anything, but without one XLA repeats the draw for every class.
         drawn = lax.cond(self.salt[0] > 0, jnp.positive, jnp.abs, drawn)
         is_drawn = drawn.T[:, None] == jnp.arange(len(odds))[None, :, None]
-        shares = is_drawn.reshape(len(gold), -1).astype(evidence.dtype)
-        return shares, jnp.zeros(len(gold), evidence.dtype)
+        shares = is_drawn.reshape(len(is_drawn), -1).astype(odds.dtype)
+        return shares, jnp.zeros(len(shares), shares.dtype)
 
 
 class Chains:
@@ -57,7 +56,7 @@ class Chains:
         start: Start,
         rng: np.random.Generator,
     ) -> None:
-        self._tiled = Tiled(_one_by_one(patterns, rng), setting.n_cells)
+        self._tiled = Tiled(patterns.one_by_one(), setting.n_cells)
         self._n_slots, self._unknowns, self._rng = setting.n_slots, unknowns, rng
         self._state = Draws(start.shares, unknowns.confusion(start.rows))
         self._population = Population.typical(unknowns, len(start.shares))
@@ -93,16 +92,8 @@ class Chains:
         self._state = Draws(shares, unknowns.confusion(rows))
 
 
-def _one_by_one(patterns: Patterns, rng: np.random.Generator) -> Patterns:
-    """Each item as a pattern of its own, with a random negative tag in place of "no gold"."""
-    repeats = patterns.weight.astype(np.intp)
-    start, size, gold = (a.repeat(repeats) for a in (patterns.start, patterns.size, patterns.gold))
-    gold = np.where(gold < 0, rng.integers(-(2**15), 0, len(gold), dtype=np.int16), gold)
-    return patterns._replace(start=start, size=size, gold=gold, weight=np.ones(len(gold)))
-
-
-def _uniform(salt: Array, tags: Array) -> Array:
-    """(chain, item) numbers in [0, 1). The items' tags tell one tile from another.
+def _uniform(salt: Array, position: Array) -> Array:
+    """(chain, item) numbers in [0, 1).
 
     MurmurHash3's finaliser does the mixing: `jax.random` would take longer than the whole sweep.
     """
@@ -112,7 +103,5 @@ def _uniform(salt: Array, tags: Array) -> Array:
             bits = (bits ^ (bits >> shift)) * jnp.uint32(factor)
         return bits
 
-    place = jnp.arange(len(tags), dtype=jnp.uint32)
-    tile = mixed(tags.astype(jnp.uint32) + (place << 16)).sum(dtype=jnp.uint32)
-    bits = mixed(mixed(tile + place)[None] + salt[:, None])
+    bits = mixed(mixed(position.astype(jnp.uint32))[None] + salt[:, None])
     return (bits >> 8).astype(jnp.float32) / 2**24

@@ -18,15 +18,15 @@ from blindspot_pp.aggregation.bayes.unknowns import (
     Start,
     Unknowns,
     dirichlet,
-    unpadded,
 )
-from blindspot_pp.aggregation.em import DawidSkene
-from blindspot_pp.aggregation.knowledge import Knowledge
-from blindspot_pp.aggregation.patterns import Patterns, find_patterns
-from blindspot_pp.aggregation.problem import Fit, Problem
-from blindspot_pp.aggregation.setting import Setting
-from blindspot_pp.aggregation.sweep import Tiled, Totals
-from blindspot_pp.aggregation.votes import Votes
+from blindspot_pp.aggregation.engine.patterns import Patterns
+from blindspot_pp.aggregation.engine.sweep import Totals
+from blindspot_pp.aggregation.methods.base import Fit, Method
+from blindspot_pp.aggregation.methods.em import DawidSkene
+from blindspot_pp.aggregation.methods.majority import Votes
+from blindspot_pp.aggregation.problem.fixed import Fixed
+from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.arguments import require_whole
 from blindspot_pp.notices import warn
 
@@ -44,7 +44,7 @@ _START_LABELS = 30
 
 
 @dataclass(frozen=True)
-class Bayes(Priors):
+class Bayes(Priors, Method):
     """Bayesian Dawid-Skene, which says how sure the class shares and confusion matrices are.
 
     It also takes the keywords of `Priors`.
@@ -78,6 +78,7 @@ class Bayes(Priors):
         prior = prior / prior.sum() if setting.prior is None else setting.prior
         parameters = _parameters(setting, run.unknowns, prior, confusion)
         proba, counts = average(run.patterns, setting, draws)
+        posterior = to_dataset(draws, setting, found, agreement(run.patterns, draws, run.rng))
         return Fit(
             proba=proba,
             prior=prior,
@@ -87,7 +88,7 @@ class Bayes(Priors):
             converged=found.ok,
             n_iter=n_steps,
             log_likelihood=float(run.tiled.totals(parameters).score),
-            posterior=to_dataset(draws, setting, found, agreement(run.patterns, draws, run.rng)),
+            details={"posterior": posterior.to_dict(data="array")},
         )
 
 
@@ -99,10 +100,9 @@ class _Run:
         self.n_draws = _n_draws(method, setting)
         self.rng = np.random.default_rng(setting.seed)
         self.unknowns = Unknowns.of(setting, method)
-        self.patterns = find_patterns(problem.labels, problem.gold)
-        self.tiled = Tiled(self.patterns, setting.n_cells)
+        self.patterns, self.tiled = problem.patterns, problem.tiled
         votes = self.tiled.totals(Votes.of(setting, constrained=True))
-        self.votes = Totals(unpadded(votes.labels, setting), np.asarray(votes.items), None)
+        self.votes = Totals(setting.unpadded(votes.labels), np.asarray(votes.items), None)
 
     def takes_nuts(self) -> bool:
         """NUTS evaluates every pattern dozens of times per draw; Gibbs, every label once."""
@@ -215,11 +215,11 @@ def _doubt(found: Diagnostics, remedy: str) -> None:
 def _parameters(
     setting: Setting, unknowns: Unknowns, prior: np.ndarray, confusion: np.ndarray
 ) -> DawidSkene:
-    """The posterior means. A stranger's rows are the mean of those that were sampled."""
+    """The posterior means. An unseen annotator's rows are the mean of those that were sampled."""
     population = unknowns.row_prior * 1e-9  # decides only a class with no sampled row
     np.add.at(population, unknowns.truth, confusion[unknowns.annotator, unknowns.truth])
     slots = np.empty((setting.n_slots, *population.shape), np.float32)
     slots[:] = population / population.sum(axis=1, keepdims=True)
     slots[: len(confusion)] = confusion
-    known = Knowledge.of(setting)
+    known = Fixed.of(setting)
     return DawidSkene(known.log_table(slots), known.log_prior(prior.astype(np.float32)))

@@ -11,10 +11,17 @@ from jax import Array
 
 from blindspot_pp.aggregation.bayes.priors import Priors
 from blindspot_pp.aggregation.bayes.unknowns import Unknowns
-from blindspot_pp.aggregation.kernel import IMPOSSIBLE, by_cell, evidence, posterior
-from blindspot_pp.aggregation.knowledge import allowed_by, floored_log
-from blindspot_pp.aggregation.patterns import Patterns, find_patterns
-from blindspot_pp.aggregation.setting import known_classes, make_setting
+from blindspot_pp.aggregation.engine.kernel import (
+    IMPOSSIBLE,
+    by_cell,
+    evidence,
+    floored_log,
+    posterior,
+)
+from blindspot_pp.aggregation.engine.patterns import Patterns
+from blindspot_pp.aggregation.problem.known import known_classes
+from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.setting import make_setting
 from blindspot_pp.labels.inputs import as_labels
 
 _FEWEST_PATTERNS = 32
@@ -29,7 +36,7 @@ class ModelData(NamedTuple):
     counts: Any
     owner: Any  # (entry,): its pattern; or None
     weight: Any  # (pattern,)
-    gold: Any  # (pattern,)
+    log_prior: Any  # (pattern, class): each pattern's own, or zeros
 
     @classmethod
     def of(cls, patterns: Patterns, unknowns: Unknowns) -> "ModelData":
@@ -39,14 +46,16 @@ class ModelData(NamedTuple):
         count = np.ones(len(cell)) if patterns.count is None else patterns.count
         n_patterns = _rounded_up(len(patterns.size))
         weight = _padded(patterns.weight.astype(float), n_patterns, 0)
-        gold = _padded(patterns.gold, n_patterns, -1)
+        own = np.zeros((n_patterns, len(unknowns.share_prior)))
+        if patterns.priors:
+            own[: len(patterns.size)] = patterns.priors.padded()[patterns.priors.row]
         n_cells = unknowns.fixed.shape[0] * unknowns.fixed.shape[1]
         if n_cells * len(patterns.size) <= _MOST_CELLS_PER_ENTRY * len(cell):
             counts = np.zeros((n_cells, n_patterns))
             counts[cell, owner] = count
-            return cls(unknowns, np.arange(n_cells)[:, None], counts, None, weight, gold)
+            return cls(unknowns, np.arange(n_cells)[:, None], counts, None, weight, own)
         cell, count, owner = (_padded(a, _rounded_up(len(a)), 0) for a in (cell, count, owner))
-        return cls(unknowns, cell[None], count[None].astype(float), owner, weight, gold)
+        return cls(unknowns, cell[None], count[None].astype(float), owner, weight, own)
 
 
 def model_data(
@@ -61,7 +70,9 @@ def model_data(
     data = as_labels(labels, classes)
     checked = make_setting(data.annotators, data.classes, data.pooled, **setting)
     known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
-    return ModelData.of(find_patterns(data, known), Unknowns.of(checked, priors or Priors()))
+    return ModelData.of(
+        Problem(data, checked, known).patterns, Unknowns.of(checked, priors or Priors())
+    )
 
 
 def dawid_skene(data: ModelData) -> tuple[Array, Array]:
@@ -102,8 +113,7 @@ def log_likelihood(data: ModelData, prior: Array, confusion: Array) -> Array:
     if data.owner is not None:
         by_pattern = jax.ops.segment_sum(by_pattern, data.owner, len(data.weight))
     log_prior = floored_log(jnp.asarray(prior))[None]
-    allowed = allowed_by(data.gold, len(prior))
-    return posterior(by_pattern, jnp.where(allowed, log_prior, IMPOSSIBLE))[1] @ data.weight
+    return posterior(by_pattern, log_prior + data.log_prior)[1] @ data.weight
 
 
 def _rounded_up(n: int) -> int:

@@ -8,7 +8,7 @@ are right. A class need not get its own label most of the time, only more often 
 import numpy as np
 
 from blindspot_pp.aggregation.bayes.unknowns import Draws
-from blindspot_pp.aggregation.problem import Problem
+from blindspot_pp.aggregation.problem.problem import Problem
 
 
 def kinds_of(problem: Problem) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""Runs NumPyro's NUTS on the model, compiled once for all data sets of a shape."""
+"""Runs NumPyro's NUTS on the model, compiled once for all data sets of a shape.
+
+NumPyro's own driver, `MCMC`, compiles again for each data set, even with `jit_model_args`: a small
+fit then takes 10 s instead of 0.15 s.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from blindspot_pp.aggregation.bayes.unknowns import Draws
-from blindspot_pp.aggregation.patterns import Patterns
+from blindspot_pp.aggregation.engine.kernel import normalised
+from blindspot_pp.aggregation.engine.patterns import Patterns
 
 STATISTICS = ("pairs that agree", "unanimous items", "items with no majority")
 _REPLICATES = 200
@@ -30,11 +31,15 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
     chosen = _some_items(patterns, rng)
     if not len(chosen):
         return Agreement(np.full(len(STATISTICS), np.nan), np.full((1, len(STATISTICS)), np.nan))
-    some = patterns.within(chosen)  # type: ignore[arg-type]
+    some = patterns.within(chosen)
     item = np.repeat(np.arange(len(chosen)), some.size)
     annotator, label = np.divmod(some.cell, n_classes)
     count = np.ones(len(item), int) if some.count is None else some.count
-    gold, shape = some.gold, (n_classes, len(chosen))
+    shape = n_classes, len(chosen)
+    # Items of a kind have the same prior of their own, or none.
+    rows, kind = np.unique(some.priors.row if some.priors else 0 * chosen, return_inverse=True)
+    log_odds = some.priors.padded()[rows] if some.priors else np.zeros((1, n_classes))
+    odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True), dtype=float)
 
     def votes(item: np.ndarray, label: np.ndarray, count: np.ndarray | None) -> np.ndarray:
         return np.bincount(label * shape[1] + item, count, np.prod(shape)).reshape(shape)
@@ -42,10 +47,10 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
     given = votes(item, label, count)
     observed = _statistics(given).mean(axis=1)
     if n_annotators == 1:
-        kinds = Counter(zip(given.sum(axis=0).astype(int).tolist(), gold.tolist(), strict=True))
+        kinds = Counter(zip(given.sum(axis=0).astype(int).tolist(), kind.tolist(), strict=True))
         n_outcomes = sum(comb(n_labels + n_classes - 1, n_labels) for n_labels, _ in kinds)
         if n_outcomes * n_classes**2 < len(chosen):
-            return Agreement(observed, _simulated_by_outcome(kinds, draws, rng))
+            return Agreement(observed, _simulated_by_outcome(kinds, odds, draws, rng))
 
     pair, place = np.unique(item * n_annotators + annotator, return_inverse=True)
     (item, annotator), count = np.divmod(pair, n_annotators), np.bincount(place, count).astype(int)
@@ -55,8 +60,8 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
 
     simulated = []
     for at in zip(*draws.spread(_REPLICATES), strict=True):
-        truth = _pick(rng, draws.prior[at][None], np.zeros(len(gold), int))
-        row = annotator * n_classes + np.where(gold < 0, truth, gold)[item]
+        truth = _pick(rng, normalised(draws.prior[at] * odds), kind)
+        row = annotator * n_classes + truth[item]
         rows = draws.confusion[at].reshape(-1, n_classes)
         if one_at_a_time:
             replicate = votes(item, _pick(rng, rows, row), None)
@@ -69,20 +74,20 @@ def agreement(patterns: Patterns, draws: Draws, rng: np.random.Generator) -> Agr
 
 
 def _simulated_by_outcome(
-    kinds: Counter[tuple[int, int]], draws: Draws, rng: np.random.Generator
+    kinds: Counter[tuple[int, int]], odds: np.ndarray, draws: Draws, rng: np.random.Generator
 ) -> np.ndarray:
     """For one source: how many items of each kind get each split of votes, without visiting them.
 
-    `kinds` counts the items by their number of labels and their known class, or -1.
+    `kinds` counts the items by their number of labels and their row of prior `odds`.
     """
     prior, confusion = (values[draws.spread(_REPLICATES)].astype(float) for values in draws)
     n_classes, total = prior.shape[1], np.zeros((_REPLICATES, len(STATISTICS)))
-    for (n_labels, gold), n_items in kinds.items():
+    for (n_labels, kind), n_items in kinds.items():
         outcomes = combinations_with_replacement(range(n_classes), n_labels)
         votes = np.array([np.bincount(labels, minlength=n_classes) for labels in outcomes])
         terms = xlogy(votes, confusion[:, 0, :, None]) - gammaln(votes + 1)
         by_truth = np.exp(gammaln(n_labels + 1) + terms.sum(axis=-1))
-        chances = np.einsum("rk,rko->ro", prior, by_truth) if gold < 0 else by_truth[:, gold]
+        chances = np.einsum("rk,rko->ro", prior * odds[kind], by_truth)
         met = rng.multinomial(n_items, chances / chances.sum(axis=1, keepdims=True))
         total += met @ _statistics(votes.T).T
     return total / kinds.total()

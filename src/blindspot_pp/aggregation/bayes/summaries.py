@@ -7,7 +7,7 @@ import xarray as xr
 from blindspot_pp.aggregation.bayes.convergence import Diagnostics
 from blindspot_pp.aggregation.bayes.predictive import STATISTICS, Agreement
 from blindspot_pp.aggregation.bayes.unknowns import Draws
-from blindspot_pp.aggregation.setting import Setting
+from blindspot_pp.aggregation.problem.setting import Setting
 
 _CHECK_COLUMNS = ("observed", "expected", "low", "high", "p_value")
 _LEAST_P_VALUE = 0.02

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from blindspot_pp.aggregation.bayes.priors import Priors
-from blindspot_pp.aggregation.kernel import IMPOSSIBLE, by_annotator
-from blindspot_pp.aggregation.knowledge import Knowledge, floored_log
-from blindspot_pp.aggregation.setting import Setting
+from blindspot_pp.aggregation.engine.kernel import IMPOSSIBLE, floored_log
+from blindspot_pp.aggregation.problem.fixed import Fixed
+from blindspot_pp.aggregation.problem.setting import Setting
 
 LEAST_PROBABILITY = 1e-30
 
@@ -41,7 +41,7 @@ class Unknowns(NamedTuple):
     def of(cls, setting: Setting, priors: Priors) -> "Unknowns":
         n_classes = len(setting.classes)
         free = np.full((setting.n_slots, n_classes, n_classes), np.nan, np.float32)
-        fixed = np.exp(unpadded(Knowledge.of(setting).log_table(free), setting), dtype=float)
+        fixed = np.exp(setting.unpadded(Fixed.of(setting).log_table(free)), dtype=float)
         annotator, truth = np.nonzero(np.isnan(fixed[..., 0]))
         history = np.zeros_like(fixed) if setting.pseudo_counts is None else setting.pseudo_counts
         return cls(
@@ -83,11 +83,6 @@ class Start(NamedTuple):
 
     shares: np.ndarray  # (chain, class)
     rows: np.ndarray  # (chain, free row, label)
-
-
-def unpadded(table: Any, setting: Setting) -> np.ndarray:
-    """A (cell, truth) table as (annotator, truth, label), without the spare annotators."""
-    return by_annotator(np.asarray(table), len(setting.classes))[: len(setting.annotators)]
 
 
 def side_by_side(draws: Draws, n_slots: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,21 +13,22 @@ import jax
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.aggregation import checks
 from blindspot_pp.aggregation.cluster.partition import Partition
 from blindspot_pp.aggregation.cluster.spreading import SpreadLabels
-from blindspot_pp.aggregation.fitted import Fitted
-from blindspot_pp.aggregation.problem import Fit, Method
-from blindspot_pp.aggregation.setting import Setting, make_setting
-from blindspot_pp.aggregation.sweep import Measure, Parameters, Totals
-from blindspot_pp.aggregation.swept import SweptMethod
+from blindspot_pp.aggregation.engine.parameters import Parameters
+from blindspot_pp.aggregation.engine.sweep import Measure, Totals
+from blindspot_pp.aggregation.methods.base import Fit, Method, SweepMethod
+from blindspot_pp.aggregation.problem import checks
+from blindspot_pp.aggregation.problem.known import coded_truth, require_found
+from blindspot_pp.aggregation.problem.setting import Setting, make_setting
+from blindspot_pp.aggregation.results.fitted import FittedModel
 from blindspot_pp.storage import atomic_write
 
 _SUMS_PER_TASK = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClusterResult(Fitted):
+class ClusterResult(FittedModel):
     """What `aggregate` found in a Dask DataFrame. The answers stay on the cluster."""
 
     items: dd.DataFrame
@@ -81,10 +82,10 @@ def aggregate_on_cluster(
     labels: Any, method: Method, classes: Iterable[Hashable] | None, gold: Any, **options: Any
 ) -> ClusterResult:
     """`aggregate`, for a Dask DataFrame or `SpreadLabels`."""
-    if not isinstance(method, SweptMethod) or gold is not None:
+    if not isinstance(method, SweepMethod):
         raise ValueError(
-            'a Dask DataFrame takes the methods "auto", "em" and "majority", and no gold labels; '
-            "for the rest, bring it to one machine with .compute()"
+            'a Dask DataFrame takes the methods "auto", "em" and "majority"; for the rest, '
+            "bring it to one machine with .compute()"
         )
     if not isinstance(labels, SpreadLabels):
         labels = SpreadLabels.from_long(labels, classes=classes)
@@ -92,36 +93,40 @@ def aggregate_on_cluster(
         raise ValueError("declare the classes in SpreadLabels.from_long(table, classes=...)")
     setting = make_setting(labels.annotators, labels.classes, labels.pooled, **options)
 
-    # Ids are needed only at the end, so they are kept apart, where they can rest on disk.
-    shared = dask.delayed(setting, traverse=False)
-    tiled = [dask.delayed(Partition)(part, shared) for part in labels.partitions]
-    ids = [dask.delayed(Partition.ids_of)(part) for part in labels.partitions]
-    tiled, ids = dask.persist(tiled, ids)
-    checks.warn_about(dask.compute(*(part.symptoms for part in tiled)), setting, method)
+    known = None if gold is None else coded_truth(gold, setting.classes, "gold")
 
-    sweeps = _ClusterSweeps(tiled)
-    estimate = method.estimate(sweeps, setting, None)
-    no_items = np.empty((0, len(setting.classes)), dtype=np.float32)
-    fit = method.conclude(estimate, sweeps.totals(estimate.parameters), no_items, setting)
+    # The labels are needed again only at the end, so they are kept apart, to rest on disk.
+    shared = _sent(setting), _sent(known)
+    tiled = [dask.delayed(Partition)(part, *shared) for part in labels.partitions]
+    tiled, parts = dask.persist(tiled, labels.partitions)
+    surveys = dask.compute(*((part.symptoms, part.gold_found, part.n_with_prior) for part in tiled))
+    symptoms, found, n_with_prior = zip(*surveys, strict=True)
+    if known is not None:
+        require_found(known.index, np.any(found, axis=0), parts[0].items[:4].compute(), "gold")
+    checks.warn_about(symptoms, setting, method.learns_accuracy)
 
-    final = _sent(fit.parameters), fit.prior
-    answers = [part.answers(own, *final) for part, own in zip(tiled, ids, strict=True)]
-    meta = Partition.no_answers(labels.item_type, setting.classes)
+    fit = method.fit_sweeps(_ClusterSweeps(tiled, sum(n_with_prior)), setting, None)
+    final = _sent(fit)
+    answers = [part.answers(own, final) for part, own in zip(tiled, parts, strict=True)]
+    meta = Partition(labels.empty, setting, None).answers(labels.empty, fit)
     return ClusterResult(dd.from_delayed(answers, meta, verify_meta=False), setting, method, fit)
 
 
 class _ClusterSweeps:
-    n_gold = 0.0
+    def __init__(self, partitions: list[Any], n_with_prior: float) -> None:
+        self._partitions, self.n_with_prior = partitions, n_with_prior
 
-    def __init__(self, partitions: list[Any]) -> None:
-        self._partitions = partitions
+    def shares(self, parameters: Parameters) -> tuple[Totals, np.ndarray]:
+        """The items' shares are left to the workers."""
+        totals = self.totals(parameters)
+        return totals, np.empty((0, len(totals.items)), np.float32)
 
     def totals(self, parameters: Parameters) -> Totals:
-        sums = self._summed(Partition.totals, _sent(parameters))
+        sums = self._summed(Partition.totals, _sent(jax.device_get(parameters)))
         return Totals(*(np.asarray(total, dtype=np.float32) for total in sums))
 
     def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]:
-        return self._summed(Partition.measure, _sent(parameters), _sent(measure))
+        return self._summed(Partition.measure, _sent(jax.device_get(parameters)), _sent(measure))
 
     def _summed(self, function: Callable[..., Any], *args: Any) -> tuple[np.ndarray, ...]:
         # A fixed tree gives the same rounding whichever worker is first, or dies.
@@ -134,7 +139,7 @@ class _ClusterSweeps:
 
 def _sent(value: Any) -> Any:
     """One copy in the graph for all partitions."""
-    return dask.delayed(jax.device_get(value), traverse=False)
+    return dask.delayed(value, traverse=False)
 
 
 def _add(*parts: tuple[np.ndarray, ...] | None) -> tuple[np.ndarray, ...] | None:

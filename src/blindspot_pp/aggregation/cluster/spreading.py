@@ -30,13 +30,20 @@ class SpreadLabels:
 
     partitions: list[Any]
     """Each is a delayed `Labels`."""
-    item_type: Any
+    empty: Labels
+    """A partition with no items."""
     annotators: pd.Index
     classes: pd.Index
     pooled: bool
     n_labels: int
     n_missing: int
     choices = None  # one choice per answer
+
+    @property
+    def items(self) -> pd.Index:
+        """All item ids, brought to this machine."""
+        first, *others = dask.compute(*(part.items for part in self.partitions))
+        return first.append(others)
 
     @classmethod
     def from_parquet(
@@ -76,18 +83,22 @@ class SpreadLabels:
         coded = table.map_partitions(_coded, annotators, found, meta=empty)
         is_pooled = "annotator" not in table.columns
         build = dask.delayed(_as_labels)
-        shared = dask.delayed((None if is_pooled else annotators, found), traverse=False)
+        ids_and_classes = None if is_pooled else annotators, found
+        shared = dask.delayed(ids_and_classes, traverse=False)
         by_item = coded.shuffle("item", ignore_index=True).to_delayed()
         partitions = [build(part, shared) for part in by_item]
         return cls(
             partitions,
-            table["item"].dtype,
+            _as_labels(empty, ids_and_classes),
             annotators,
             found,
             is_pooled,
             sum(n_rows) - sum(gaps),
             sum(gaps),
         )
+
+
+Spread = dd.DataFrame | SpreadLabels
 
 
 def _read_parquet(path: str | os.PathLike[str]) -> Any:

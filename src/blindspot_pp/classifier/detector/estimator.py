@@ -236,7 +236,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
             )
 
 
-def restore(saved: dict[str, Any], trusted: Sequence[str] = ()) -> BlindSpotDetector:
+def restore(saved: dict[str, Any], version: int, trusted: Sequence[str] = ()) -> BlindSpotDetector:
     fitted = saving.restore_fit(saved["fit"], trusted)
     classifier = saving.unpack(saved["classifier"], trusted)
     detector = BlindSpotDetector(classifier=classifier, **saved["settings"])

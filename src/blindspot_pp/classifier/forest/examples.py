@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from blindspot_pp.aggregation import aggregate
-from blindspot_pp.aggregation.problem import Method
+from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.oracle import Feedback
 
 

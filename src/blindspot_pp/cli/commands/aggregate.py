@@ -77,7 +77,7 @@ def command(
 
 
 def _method(name: str, **settings: float | None) -> Any:
-    from blindspot_pp.aggregation.methods import as_method
+    from blindspot_pp.aggregation.methods.table import as_method
 
     method: Any = as_method(name)
     given = {setting: value for setting, value in settings.items() if value is not None}

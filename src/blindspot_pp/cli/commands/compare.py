@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Show each method's class shares, agreement and time, and its scores against a truth."""
     from blindspot_pp.aggregation.comparison import USUAL_METHODS, compare
-    from blindspot_pp.aggregation.methods import as_method
+    from blindspot_pp.aggregation.methods.table import as_method
     from blindspot_pp.labels.files import check_destinations, read_truth, write_table
     from blindspot_pp.storage import atomic_write
 

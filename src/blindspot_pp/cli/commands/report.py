@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Write one offline page: what is settled, what to review, which annotators to look at."""
     from blindspot_pp.aggregation.api import aggregate
-    from blindspot_pp.aggregation.methods import as_method
+    from blindspot_pp.aggregation.methods.table import as_method
     from blindspot_pp.labels.files import check_destinations, read_truth
     from blindspot_pp.notices import BlindspotWarning
     from blindspot_pp.report import html_report, write_report

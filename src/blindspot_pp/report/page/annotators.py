@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from markupsafe import escape
 
-from blindspot_pp.aggregation.analysis.summary import groups_of
-from blindspot_pp.aggregation.choices import MultiResult, parts_of
-from blindspot_pp.aggregation.result import Result
+from blindspot_pp.aggregation.multilabel import MultiResult, parts_of
+from blindspot_pp.aggregation.results.result import Result
+from blindspot_pp.aggregation.results.summary import groups_of
 from blindspot_pp.report.wording import shown
 
 _BUDGET_BYTES = 4_000_000

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from blindspot_pp.aggregation.analysis.summary import SETTLED, item_weights
-from blindspot_pp.aggregation.choices import MultiResult
-from blindspot_pp.aggregation.result import Result
-from blindspot_pp.aggregation.scores import score_proba
+from blindspot_pp.aggregation.analysis.scores import score_proba
+from blindspot_pp.aggregation.multilabel import MultiResult
+from blindspot_pp.aggregation.results.result import Result
+from blindspot_pp.aggregation.results.summary import SETTLED, item_weights
 from blindspot_pp.report import distributions
 from blindspot_pp.report.wording import shown
 
@@ -27,7 +27,7 @@ def percent(share: float, digits: int = 0) -> str:
 
 
 def review(result: AnyResult) -> Section:
-    weights, confidence = item_weights(result), result.confidence.to_numpy()
+    weights, confidence = item_weights(result.data), result.confidence.to_numpy()
     answered = result.labels.notna().to_numpy()
     is_settled = answered & (confidence >= SETTLED)
     doubtful = np.flatnonzero(answered & ~is_settled)
@@ -46,7 +46,7 @@ def review(result: AnyResult) -> Section:
 
 def departures(result: AnyResult) -> Section:
     departing = np.flatnonzero(result.items["departs"])
-    items = result.items.iloc[departing].assign(n=item_weights(result)[departing])
+    items = result.items.iloc[departing].assign(n=item_weights(result.data)[departing])
     moves = []
     if isinstance(result, Result):
         by_move = items.groupby(["majority", "label"], sort=False, observed=True)["n"].sum()

@@ -10,9 +10,9 @@ from typing import Any
 
 import jinja2
 
-from blindspot_pp.aggregation.analysis.summary import SETTLED, summarise
-from blindspot_pp.aggregation.choices import MultiResult, parts_of
-from blindspot_pp.aggregation.result import Result
+from blindspot_pp.aggregation.multilabel import MultiResult, parts_of
+from blindspot_pp.aggregation.results.result import Result
+from blindspot_pp.aggregation.results.summary import SETTLED
 from blindspot_pp.notices import counted
 from blindspot_pp.report.page import annotators, sections
 from blindspot_pp.report.wording import shown
@@ -49,7 +49,7 @@ def html_report(
     return environment.from_string(assets.joinpath("page.html").read_text("utf-8")).render(
         title=title,
         notes=list(dict.fromkeys([*notes, *result.data.notes]))[:_MOST_NOTES],
-        summary=summarise(result),
+        summary=result.summary(),
         method=parts_of(result)[0].method.name,
         multi=isinstance(result, MultiResult),
         pooled=result.data.pooled,

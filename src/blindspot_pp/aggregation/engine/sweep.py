@@ -1,0 +1,169 @@
+"""The one driver: runs the kernel over every tile, on all cores or on the GPU."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial, reduce
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from blindspot_pp.aggregation.engine.kernel import accumulate, evidence
+from blindspot_pp.aggregation.engine.parameters import Items, Parameters
+from blindspot_pp.aggregation.engine.patterns import Patterns
+from blindspot_pp.aggregation.engine.tiles import Block, Tile, pack
+
+
+class Totals(NamedTuple):
+    """Sums over items, which is all that a method needs for its next step."""
+
+    labels: Any  # (cell, class): expected labels given to items of each class
+    items: Any  # (class,): expected items
+    score: Any  # the log-likelihood, for methods that have one
+
+    def plus(self, other: "Totals") -> "Totals":
+        return Totals(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+# Sums over some patterns, given their (pattern, class) shares, as a tuple of arrays.
+Measure = Callable[[Patterns, np.ndarray], tuple[np.ndarray, ...]]
+
+
+class Sweeps(Protocol):
+    """Labels that can be swept, on this machine or across a cluster."""
+
+    n_with_prior: float
+    """How many labelled items have a prior of their own."""
+
+    def totals(self, parameters: Parameters) -> Totals: ...
+
+    def shares(self, parameters: Parameters) -> tuple[Totals, np.ndarray]: ...
+
+    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]: ...
+
+
+class Tiled:
+    """Patterns, copied to the device once and ready to be swept."""
+
+    def __init__(self, patterns: Patterns, n_cells: int, n_threads: int | None = None) -> None:
+        self._patterns = patterns
+        priors = patterns.priors
+        self.n_with_prior = float(patterns.weight[priors.row >= 0].sum()) if priors else 0.0
+        self._priors = priors and jax.device_put(priors.padded())
+        blocks = list(pack(patterns, n_cells))
+        n_threads = n_threads or (_n_cores() if jax.default_backend() == "cpu" else 1)
+        n_lanes = min(n_threads, len(blocks))
+        self._lanes = [blocks[lane::n_lanes] for lane in range(n_lanes)]
+
+    @property
+    def nbytes(self) -> int:
+        arrays = jax.tree.leaves((self._patterns, self._priors, self._lanes))
+        return sum(getattr(array, "nbytes", 0) for array in arrays)
+
+    def totals(self, parameters: Parameters) -> Totals:
+        """One pass that keeps only the sums."""
+        return self._sweep(parameters, None)
+
+    def shares(self, parameters: Parameters) -> tuple[Totals, np.ndarray]:
+        """One pass that also keeps each item's shares. An item with no label gets NaN."""
+        parts: dict[int, np.ndarray] = {}
+        totals = self._sweep(parameters, lambda span, shares: parts.update({span.start: shares}))
+        no_label = np.full((1, len(totals.items)), np.nan, np.float32)
+        kept = np.concatenate([*map(parts.pop, sorted(parts)), no_label])
+        return totals, kept.take(self._patterns.of_item, axis=0)
+
+    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]:
+        """One pass that adds up `measure`, a block of patterns at a time."""
+        parts = {}
+
+        def visit(span: slice, shares: np.ndarray) -> None:
+            parts[span.start] = measure(self._patterns.within(span), shares)
+
+        self._sweep(parameters, visit)
+        in_order = (parts[first] for first in sorted(parts))
+        return tuple(reduce(np.add, terms) for terms in zip(*in_order, strict=True))
+
+    def _sweep(
+        self, parameters: Parameters, visit: Callable[[slice, np.ndarray], None] | None
+    ) -> Totals:
+        if len(self._lanes[0]) > 1:  # otherwise the call itself copies them, more cheaply
+            parameters = jax.device_put(parameters)
+
+        def sweep_block(packed: tuple[Block, list[Tile]]) -> Totals:
+            block, tiles = packed
+            totals, shares = _sweep_block(parameters, block, self._priors)
+            if visit is not None:
+                by_tile = zip(tiles, np.asarray(shares), strict=False)
+                kept = np.concatenate([rows[: tile.last - tile.first] for tile, rows in by_tile])
+                visit(slice(tiles[0].first, tiles[-1].last), kept)
+            return totals
+
+        def sweep_lane(lane: list[tuple[Block, list[Tile]]]) -> Totals:
+            return reduce(_add, map(sweep_block, lane))
+
+        # JAX queues one thread's calls in order, so each core needs a thread of its own.
+        others = _pool().map(sweep_lane, self._lanes[1:])
+        return reduce(_add, others, sweep_lane(self._lanes[0]))
+
+
+_add: Callable[[Totals, Totals], Totals] = jax.jit(Totals.plus, donate_argnums=0)
+
+
+@jax.jit
+def _sweep_block(
+    parameters: Parameters, block: Block, priors: Array | None
+) -> tuple[Totals, Array]:
+    """A block's totals and its (tile, item, class) shares.
+
+    The totals start from zero, so that float32 error does not grow with the data. The shares cost
+    less to write on every pass than a second compilation without them would.
+    """
+    table = parameters.table
+    no_evidence = jnp.zeros((block.cells.shape[1], table.shape[1]), table.dtype)
+
+    def column(j: Array) -> tuple[Array, Array | None]:
+        if block.counts is None:
+            return block.cells[j][None], None
+        return block.cells[j][None], parameters.effective_count(block.counts[j][None])
+
+    def posterior(t: Array, by_item: Array) -> tuple[Array, Array]:
+        log_prior = no_evidence[:, :1] if priors is None else priors[block.prior_row[t]]
+        position = block.first[t] + jnp.arange(len(by_item), dtype=block.first.dtype)
+        return parameters.posterior(Items(by_item, log_prior, position))
+
+    def sweep_tile(t: Array, state: tuple[Totals, Array]) -> tuple[Totals, Array]:
+        totals, kept = state
+        first, last, owner = block.edges[t], block.edges[t + 1], block.owner[t]
+        by_row = lax.fori_loop(
+            first, last, lambda j, e: e + evidence(table, *column(j)), no_evidence
+        )
+        by_item = lax.cond(block.in_pieces[t], no_evidence.at[owner].add, lambda e: e, by_row)
+        shares, score = posterior(t, by_item)
+        weighted = shares * block.weight[t][:, None]
+        spread = lax.cond(block.in_pieces[t], lambda w: w[owner], lambda w: w, weighted)
+        totals = Totals(
+            lax.fori_loop(
+                first, last, lambda j, s: accumulate(s, spread, *column(j)), totals.labels
+            ),
+            totals.items + weighted.sum(axis=0),
+            totals.score + (score * block.weight[t]).sum(),
+        )
+        return totals, kept.at[t].set(shares)
+
+    n_classes = jax.eval_shape(posterior, block.n_tiles, no_evidence)[0].shape[1]
+    zeros = partial(jnp.zeros, dtype=table.dtype)
+    start = Totals(zeros((len(table), n_classes)), zeros(n_classes), zeros(()))
+    kept = lax.empty((*block.owner.shape, n_classes), table.dtype)
+    return lax.fori_loop(0, block.n_tiles, sweep_tile, (start, kept))
+
+
+def _n_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_n_cores(), thread_name_prefix="blindspot-sweep")

@@ -1,0 +1,260 @@
+"""Several choices per answer, as one yes/no problem per class."""
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from blindspot_pp import storage
+from blindspot_pp.aggregation.analysis.suggestions import suggest
+from blindspot_pp.aggregation.results import summary
+from blindspot_pp.aggregation.results.answers import Answers
+from blindspot_pp.aggregation.results.result import Result
+from blindspot_pp.aggregation.results.saving import labels_content
+from blindspot_pp.labels.encoding import class_codes, index_of
+from blindspot_pp.labels.merging import combine, pooled
+from blindspot_pp.labels.table import Labels
+from blindspot_pp.notices import listing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Part = TypeVar("Part", bound=Answers)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiAnswers(Generic[Part]):
+    """For each item, which of the classes apply."""
+
+    data: Labels
+    by_class: Mapping[Hashable, Part]
+    """Each class's own answers, whose classes are False and True."""
+
+    @cached_property
+    def proba(self) -> pd.DataFrame:
+        """Item x class: the probability that the class applies. Rows need not add up to 1."""
+        yes = self._side_by_side(lambda part: part.proba.to_numpy()[:, 1])
+        return pd.DataFrame(yes, self.data.items, self.data.classes, copy=False)
+
+    @cached_property
+    def labels(self) -> pd.Series:
+        """A list of the classes that apply, or None for an item with no answer. A tie is a no."""
+        applies = self._side_by_side(lambda part: part.labels.to_numpy(float, na_value=np.nan))
+        item, choice = np.nonzero(applies == 1)
+        chosen = self.data.classes[choice].tolist()
+        edges = np.searchsorted(item, np.arange(len(applies) + 1)).tolist()
+        lists = np.fromiter((chosen[a:b] for a, b in pairwise(edges)), object, len(applies))
+        lists[np.isnan(applies[:, 0])] = None
+        return pd.Series(lists, self.data.items, name="label")
+
+    @cached_property
+    def confidence(self) -> pd.Series:
+        """The probability that the whole list is right, taking the classes as independent."""
+        whole = self._side_by_side(lambda part: part.confidence).prod(axis=1)
+        return pd.Series(whole, self.data.items, name="confidence")
+
+    @cached_property
+    def ties(self) -> pd.Series:
+        """Whether some class is as likely to apply as not."""
+        tied = self._side_by_side(lambda part: part.ties).any(axis=1)
+        return pd.Series(tied, self.data.items, name="tie")
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """A row per item. `votes` counts its answers; `departs` is true if any class departs."""
+        columns = {
+            "label": self.labels,
+            "confidence": self.confidence,
+            "tie": self.ties,
+            "votes": next(iter(self.by_class.values())).data.per_item,
+            "departs": self._side_by_side(lambda part: part.items["departs"]).any(axis=1),
+        }
+        return pd.DataFrame(columns, self.data.items)
+
+    departures: ClassVar[Any] = Answers.departures
+    to_frame: ClassVar[Any] = Answers.to_frame
+    __repr__: ClassVar[Any] = Answers.__repr__
+
+    def _side_by_side(self, column: Callable[[Part], Any]) -> np.ndarray:
+        return np.column_stack([column(part) for part in self.by_class.values()])
+
+
+class MultiResult(MultiAnswers[Result]):
+    """What `aggregate` found in labels with several choices per answer."""
+
+    @property
+    def prior(self) -> pd.Series:
+        """The estimated share of the items that each class applies to."""
+        shares = [part.fit.prior[1] for part in self.by_class.values()]
+        return pd.Series(shares, self.data.classes, name="prior", dtype=float)
+
+    @property
+    def confusion(self) -> "xr.DataArray":
+        """(class, annotator, truth, label), where truth and label are False or True."""
+        return self.to_xarray()["confusion"]
+
+    @property
+    def converged(self) -> bool:
+        return all(part.converged for part in self.by_class.values())
+
+    @property
+    def n_iter(self) -> int:
+        return max(part.n_iter for part in self.by_class.values())
+
+    @property
+    def log_likelihood(self) -> float:
+        return sum(part.log_likelihood for part in self.by_class.values())
+
+    @cached_property
+    def annotators(self) -> pd.DataFrame:
+        """Each class's table of annotators, indexed by class and annotator."""
+        tables = [part.annotators for part in self.by_class.values()]
+        index = pd.MultiIndex.from_product([self.data.classes, self.data.annotators])
+        table = pd.concat(tables).set_axis(index)
+        n_groups = np.array([part["group"].nunique() for part in tables])
+        table["group"] += np.repeat(n_groups.cumsum() - n_groups, len(self.data.annotators))
+        return table
+
+    @property
+    def alpha(self) -> pd.Series:
+        """Krippendorff's alpha for each class."""
+        alphas = [part.alpha for part in self.by_class.values()]
+        return pd.Series(alphas, self.data.classes, name="alpha")
+
+    def suggest(self, n: int = 10, *, among: Any = None) -> pd.DataFrame:
+        """As `Result.suggest`, with the gains of all classes added up."""
+        models = [part._next_label() for part in self.by_class.values()]
+        return suggest(models, self.items, n, among)
+
+    def predict(self, labels: Any) -> MultiAnswers[Any]:
+        """As `Result.predict`, for a long table with a list in each label cell."""
+        new = self._read(labels)
+        return MultiAnswers(
+            new,
+            {choice: part.predict(new.choices[choice]) for choice, part in self.by_class.items()},
+        )
+
+    def update(self, labels: Any, *, gold: Any = None) -> "MultiResult":
+        """As `Result.update`, for a long table with a list in each label cell."""
+        new = self._read(labels)
+        known = applying_classes(gold, self.data.classes, "gold")
+        parts = {
+            choice: part.update(new.choices[choice], gold=known.get(choice))
+            for choice, part in self.by_class.items()
+        }
+        data = combine(self.data, pooled(new) if self.data.pooled else new)
+        return MultiResult(replace(data, choices={c: p.data for c, p in parts.items()}), parts)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result, with its labels, to one file that `blindspot_pp.load` opens."""
+        parts = [part._content() for part in self.by_class.values()]
+        storage.write_archive(
+            path, "result", {"labels": labels_content(self.data), "by_class": parts}
+        )
+
+    def to_xarray(self) -> "xr.Dataset":
+        """Each class's Dataset, along a dimension `class`."""
+        import xarray as xr
+
+        parts = [part.to_xarray() for part in self.by_class.values()]
+        joined = xr.concat(parts, "class", combine_attrs="drop_conflicts")
+        return joined.assign_coords({"class": self.data.classes.to_numpy()})
+
+    def summary(self) -> dict[str, str]:
+        """What printing the result shows: one line of text for each topic."""
+        first = next(iter(self.by_class.values()))
+        name = f"{first.method.name}, one yes/no problem per class"
+        return {
+            "Method": summary.method_line(name, self.converged, self.n_iter),
+            "Labels": summary.labels_line(first.data, first.gold),
+            "Constraint": summary.constraint_line(first.setting),
+            "Classes": summary.classes_line(self.prior, None),
+            "Items": summary.items_line(self.items, self.data),
+            "Annotators": summary.annotators_line(self.annotators),
+        }
+
+    def __repr__(self) -> str:
+        return summary.as_text(self.summary())
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self.summary())
+
+    def _read(self, labels: Any) -> Labels:
+        if not isinstance(labels, Labels):
+            return Labels.from_long(labels, multi=True, classes=self.data.classes)
+        if set(labels.choices) != set(self.by_class):
+            raise ValueError(
+                "the new labels need the same choices as the fit; read them with "
+                f"multi=True and classes=[{listing(self.data.classes)}]"
+            )
+        return labels.with_classes(self.data.classes)
+
+
+def aggregate_choices(
+    aggregate: Callable[..., Result], data: Labels, prior: Any, gold: Any, history: Any
+) -> MultiResult:
+    """Give each class's yes/no labels to `aggregate`, with its part of what else is known."""
+    priors = _prior_by_class(prior, data.classes)
+    known = applying_classes(gold, data.classes, "gold")
+    parts = {
+        choice: aggregate(
+            labels,
+            prior=priors.get(choice),
+            gold=known.get(choice),
+            history=_history_of(history, choice),
+        )
+        for choice, labels in data.choices.items()
+    }
+    return MultiResult(data, parts)
+
+
+def parts_of(result: Result | MultiResult) -> list[Result]:
+    """The fits that a result is made of."""
+    return list(result.by_class.values()) if isinstance(result, MultiResult) else [result]
+
+
+def applying_classes(truth: Any, classes: pd.Index, what: str) -> dict[Hashable, pd.Series]:
+    """Per class, whether it is among the classes that `truth` lists for each item."""
+    if truth is None:
+        return {}
+    if not isinstance(truth, Mapping | pd.Series):
+        raise TypeError(
+            f"{what} must map items to lists of classes, not be a {type(truth).__name__}"
+        )
+    listed = {
+        item: known if is_list_like(known) else [known]
+        for item, known in truth.items()
+        if is_list_like(known) or not pd.isna(known)
+    }
+    applies = np.zeros((len(classes), len(listed)), dtype=bool)
+    for position, known in enumerate(listed.values()):
+        applies[class_codes(classes, known, f"{what} class"), position] = True
+    items = index_of(listed)
+    return {c: pd.Series(row, items) for c, row in zip(classes.tolist(), applies, strict=True)}
+
+
+def _prior_by_class(prior: Any, classes: pd.Index) -> dict[Hashable, list[float]]:
+    if prior is None:
+        return {}
+    if not isinstance(prior, Mapping | pd.Series):
+        raise TypeError(
+            "with several choices per answer, prior must map classes to the share of the items "
+            f"that each applies to; got {prior!r}"
+        )
+    class_codes(classes, prior.keys(), "prior's class")
+    return {choice: [1 - share, share] for choice, share in prior.items()}
+
+
+def _history_of(history: Any, choice: Hashable) -> Any:
+    if isinstance(history, MultiResult):
+        return history.by_class.get(choice)
+    if isinstance(history, pd.DataFrame) and history.index.names == ["class", "annotator"]:
+        rows = history[history.index.get_level_values(0).isin([choice])]
+        return rows.droplevel(0) if len(rows) else None
+    return history

@@ -1,0 +1,59 @@
+"""The parts of the model that the user has fixed, as arrays that NumPy or JAX can apply."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from blindspot_pp.aggregation.engine.kernel import (
+    IMPOSSIBLE,
+    AnyArray,
+    by_annotator,
+    by_cell,
+    floored_log,
+)
+from blindspot_pp.aggregation.problem.history import one_coin
+from blindspot_pp.aggregation.problem.setting import Setting
+
+
+class Fixed(NamedTuple):
+    """A `Setting` padded to `n_slots` annotators. NaN marks what is free to be estimated."""
+
+    exact: AnyArray  # (annotator, truth): whether this row is "always labelled as itself"
+    held_accuracy: AnyArray  # (annotator,)
+    prior: AnyArray  # (class,)
+    pseudo_counts: AnyArray | None  # (annotator, truth, label)
+
+    @classmethod
+    def of(cls, setting: Setting) -> "Fixed":
+        n_annotators, n_classes = len(setting.annotators), len(setting.classes)
+
+        def padded(values: np.ndarray, spare: float) -> np.ndarray:
+            slots = np.full((setting.n_slots, *values.shape[1:]), spare, dtype=np.float32)
+            slots[:n_annotators] = values
+            return slots
+
+        exact = np.zeros((setting.n_slots, n_classes), dtype=bool)
+        if setting.safe is not None:
+            exact[:, setting.safe] = setting.exact_slots
+        prior = np.full(n_classes, np.nan) if setting.prior is None else setting.prior
+        pseudo_counts = None if setting.pseudo_counts is None else padded(setting.pseudo_counts, 0)
+        held = padded(setting.held_accuracy, np.nan)
+        return cls(exact, held, prior.astype(np.float32), pseudo_counts)
+
+    def counts(self, labels: AnyArray) -> AnyArray:
+        """A sweep's (cell, truth) totals as (annotator, truth, label), with history added."""
+        counts = by_annotator(labels, len(self.prior))
+        return counts if self.pseudo_counts is None else counts + self.pseudo_counts
+
+    def log_table(self, confusion: AnyArray) -> AnyArray:
+        """The (cell, truth) log table of an estimated confusion, with the fixed rows put in."""
+        xp, n_classes = confusion.__array_namespace__(), len(self.prior)
+        held = one_coin(self.held_accuracy, n_classes)
+        estimated = floored_log(xp.where(xp.isnan(held), confusion, held))
+        certain = np.float32(IMPOSSIBLE) * (1 - np.eye(n_classes, dtype=np.float32))
+        return by_cell(xp.where(self.exact[..., None], certain[None], estimated))
+
+    def log_prior(self, shares: AnyArray) -> AnyArray:
+        """The log of the estimated class shares, or of the fixed ones."""
+        xp = shares.__array_namespace__()
+        return floored_log(xp.where(xp.isnan(self.prior), shares, self.prior))

@@ -1,0 +1,133 @@
+"""Per-item answers in the user's own ids and classes, whether fitted or predicted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from blindspot_pp.aggregation.analysis.scores import TIE_TOLERANCE
+from blindspot_pp.aggregation.methods.base import Fit
+from blindspot_pp.labels.table import Labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answers:
+    """Each item's class probabilities, and what follows from them."""
+
+    data: Labels
+    """The labels that were aggregated."""
+    fit: Fit
+    """The answer as plain arrays."""
+    gold: np.ndarray | None
+    """Per item, the position of its known class, or -1."""
+
+    @cached_property
+    def proba(self) -> pd.DataFrame:
+        """Item x class probabilities. An item with no label gets the prior."""
+        proba = self.fit.proba.astype(float)
+        unlabelled = np.flatnonzero(np.isnan(proba[:, 0]))
+        proba[unlabelled] = self.fit.prior
+        if self.gold is not None:
+            known = unlabelled[self.gold[unlabelled] >= 0]
+            proba[known] = self.gold[known, None] == np.arange(proba.shape[1])
+        proba /= np.einsum("ik->i", proba)[:, None]
+        return pd.DataFrame(proba, self.data.items, self.data.classes, copy=False)
+
+    @cached_property
+    def labels(self) -> pd.Series:
+        """Each item's most probable class, or a missing value if it has no label.
+
+        A tie goes to the class that comes first in `proba`, and is marked in `ties`.
+        """
+        return self._named(self._chosen, self._is_decided).rename("label")
+
+    @cached_property
+    def confidence(self) -> pd.Series:
+        """The probability of each item's chosen class."""
+        return pd.Series(self._of_chosen(self.proba), self.data.items, name="confidence")
+
+    @cached_property
+    def ties(self) -> pd.Series:
+        """Whether another class is as probable as the chosen one."""
+        tied = self._is_best.sum(axis=1) > 1
+        return pd.Series(tied & self._is_decided, self.data.items, name="tie")
+
+    @cached_property
+    def votes(self) -> pd.DataFrame:
+        """Item x class counts of the labels given."""
+        return pd.DataFrame(self.data.votes(), self.data.items, self.data.classes, copy=False)
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """A row per item, with its answer beside the plain vote.
+
+        `votes` counts its labels, and `votes_for` those for the chosen class. `majority` is the
+        class with the most votes, and is missing if several share them. `departs` is true where
+        another class has more votes than the chosen one.
+        """
+        votes = self.votes.to_numpy()
+        leader = votes.argmax(axis=1)
+        most = np.take_along_axis(votes, leader[:, None], axis=1)
+        leads_alone = (np.count_nonzero(votes == most, axis=1) == 1) & (most[:, 0] > 0)
+        votes_for = self._of_chosen(self.votes)
+        columns = {
+            "label": self.labels,
+            "confidence": self.confidence,
+            "tie": self.ties,
+            "votes": self.data.per_item,
+            "votes_for": votes_for,
+            "majority": self._named(leader, leads_alone),
+            "departs": votes_for < most[:, 0],
+        }
+        return pd.DataFrame(columns, self.data.items, copy=False)
+
+    @property
+    def departures(self) -> pd.DataFrame:
+        """The rows of `items` where the answer departs from the vote."""
+        return self.items[self.items["departs"]]
+
+    def to_frame(self, proba: bool = False) -> pd.DataFrame:
+        """The columns item, label, confidence and tie, and if asked each class's probability.
+
+        Grouped labels also get `n`, the number of items that each row stands for.
+        """
+        # The fit is in single precision, so further digits would be noise.
+        columns = {
+            "label": self.labels,
+            "confidence": self.confidence.astype("float32"),
+            "tie": self.ties,
+        }
+        if self.data.weights is not None:
+            columns["n"] = self.data.weights
+        if proba:
+            columns |= {f"p_{name}": p.astype("float32") for name, p in self.proba.items()}
+        return pd.DataFrame(columns, copy=False).reset_index()
+
+    def __repr__(self) -> str:
+        return f"Answers for {self.data!r}\n{self.items[['label', 'confidence']]}"
+
+    def _named(self, codes: np.ndarray, present: np.ndarray) -> pd.Series:
+        classes = self.data.classes.to_series()
+        if not present.all() and classes.dtype.kind in "biu":  # floats would change the classes
+            classes = classes.convert_dtypes()
+        named = classes.array.take(np.where(present, codes, -1), allow_fill=True)
+        return pd.Series(named, self.data.items, dtype=classes.dtype)
+
+    def _of_chosen(self, by_class: pd.DataFrame) -> np.ndarray:
+        return np.take_along_axis(by_class.to_numpy(), self._chosen[:, None], axis=1)[:, 0]
+
+    @cached_property
+    def _chosen(self) -> np.ndarray:
+        return self._is_best.argmax(axis=1)
+
+    @property
+    def _is_best(self) -> np.ndarray:
+        proba = self.proba.to_numpy()
+        best = np.take_along_axis(proba, proba.argmax(axis=1)[:, None], axis=1)
+        return proba >= best - TIE_TOLERANCE
+
+    @property
+    def _is_decided(self) -> np.ndarray:
+        has_label = np.diff(self.data.offsets) > 0
+        return has_label if self.gold is None else has_label | (self.gold >= 0)

@@ -1,0 +1,81 @@
+"""Carries a fit over to new labels: to score them, or to fit again from where it ended."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from blindspot_pp.aggregation.engine.parameters import Parameters
+from blindspot_pp.aggregation.methods.base import Fit
+from blindspot_pp.aggregation.problem.known import known_classes
+from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.setting import Setting, check_size
+from blindspot_pp.labels.inputs import as_labels
+from blindspot_pp.labels.merging import combine, numbered_on, pooled
+from blindspot_pp.labels.table import Labels
+from blindspot_pp.notices import listing, warn
+
+
+def predicted(earlier: Problem, fit: Fit, labels: Any) -> tuple[Labels, Fit]:
+    """The new labels, and `fit` with their probabilities, from one sweep."""
+    old, new = earlier.labels, _read(earlier.labels, labels)
+    check_size(new)
+    if not new.pooled and not new.annotators.isin(old.annotators).any():
+        warn(
+            f"the fit knows none of these annotators ({listing(new.annotators, 3)}), so all are "
+            "taken to be as reliable as the crowd; check that the ids have the same type and "
+            f"spelling as {listing(old.annotators, 3)}"
+        )
+    setting, parameters = _lined_up(earlier.setting, fit.parameters, new)
+    tiled = Problem(new, setting).tiled
+    _, proba = tiled.shares(parameters.for_pooled() if new.pooled else parameters)
+    return new, replace(fit, proba=proba)
+
+
+def extended(earlier: Problem, fit: Fit, labels: Any, gold: Any) -> Problem:
+    """The earlier labels and `labels` together, to be started from the parameters of `fit`."""
+    old, new = earlier.labels, _read(earlier.labels, labels)
+    has_ids = hasattr(labels, "columns") or hasattr(labels, "items")
+    data = combine(old, new if has_ids else numbered_on(old, new))
+    check_size(data)
+    known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
+    if earlier.gold is not None:
+        before = _taken(earlier.gold, old.items.get_indexer(data.items), -1)
+        known = before if known is None else np.where(known >= 0, known, before)
+    setting, start = _lined_up(earlier.setting, fit.parameters, data)
+    return Problem(data, setting, known, start)
+
+
+def _read(old: Labels, labels: Any) -> Labels:
+    if isinstance(labels, Labels) and labels.choices:
+        raise ValueError(
+            "these labels have several choices per answer, but the fit was of one choice per "
+            "answer; read them without multi=True, or aggregate them anew"
+        )
+    new = as_labels(labels, old.classes)
+    return pooled(new) if old.pooled else new
+
+
+def _lined_up(old: Setting, parameters: Parameters, labels: Labels) -> tuple[Setting, Parameters]:
+    """An earlier setting and its parameters, for the annotators of `labels`."""
+    position = old.annotators.get_indexer(labels.annotators)
+    counts = old.pseudo_counts
+    setting = replace(
+        old,
+        annotators=labels.annotators,
+        pooled=labels.pooled,
+        exact=_taken(old.exact, position, old.exact_unseen),
+        held_accuracy=_taken(old.held_accuracy, position, np.nan),
+        pseudo_counts=None if counts is None else _taken(counts, position, 0),
+    )
+    slots = np.full(setting.n_slots, len(old.annotators))
+    slots[: len(position)] = old.slots_of(labels.annotators)
+    table = np.asarray(parameters.table)
+    moved = table.reshape(old.n_slots, -1, table.shape[1])[slots].reshape(-1, table.shape[1])
+    return setting, replace(parameters, table=moved)
+
+
+def _taken(values: np.ndarray, position: np.ndarray, absent: Any) -> np.ndarray:
+    taken = values[position]
+    taken[position < 0] = absent
+    return taken

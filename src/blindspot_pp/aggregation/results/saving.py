@@ -1,0 +1,49 @@
+"""Takes the parts of a result apart for the file format, and puts them together again."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from blindspot_pp.aggregation.engine.parameters import Parameters
+from blindspot_pp.aggregation.methods.base import Fit, Method
+from blindspot_pp.aggregation.methods.table import METHODS, method_type
+from blindspot_pp.aggregation.problem.setting import Setting
+from blindspot_pp.labels.table import Labels
+
+
+def to_content(
+    data: Labels, fit: Fit, gold: np.ndarray | None, setting: Setting, method: Method
+) -> dict[str, Any]:
+    if method.name not in METHODS or method_type(method.name) is not type(method):
+        raise TypeError(
+            f"cannot save a result that rests on your own {type(method).__name__}, since opening "
+            "it would run your code; save result.to_xarray() instead"
+        )
+    arrays = {name: np.asarray(array) for name, array in _fields(fit.parameters).items()}
+    return {
+        "method": {"type": method.name, "fields": _fields(method)},
+        "labels": labels_content(data),
+        "setting": _fields(setting, but=("annotators", "classes")),
+        "gold": gold,
+        "fit": _fields(fit, but=("parameters",)),
+        "parameters": {"type": fit.parameters.kind, "fields": arrays},
+    }
+
+
+def labels_content(data: Labels) -> dict[str, Any]:
+    return _fields(data, but=("choices",))
+
+
+def from_content(content: dict[str, Any]) -> tuple[Labels, Fit, np.ndarray | None, Setting, Method]:
+    """A file holds only keys of our tables, so it cannot choose what is imported."""
+    data = Labels(**content["labels"])
+    method = method_type(content["method"]["type"])(**content["method"]["fields"])
+    kind = Parameters.kinds[content["parameters"]["type"]]  # the method's import has listed it
+    fit = Fit(**content["fit"], parameters=kind(**content["parameters"]["fields"]))
+    setting = Setting(annotators=data.annotators, classes=data.classes, **content["setting"])
+    return data, fit, content["gold"], setting, method
+
+
+def _fields(record: Any, but: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {f.name: getattr(record, f.name) for f in fields(record) if f.name not in but}
