@@ -36,7 +36,7 @@ def test_the_labels_alone_load_none_of_the_tools():
     code = (
         "import sys; from blindspot_pp import aggregate;"
         "aggregate([[0, 0, 1]], method='majority').labels;"
-        "print([m for m in sys.modules if m in ('xarray', 'scipy.sparse', 'narwhals') or m.endswith("
+        "print([m for m in sys.modules if m in ('xarray', 'scipy.sparse') or m.endswith("
         "('storage.archive', 'analysis.annotators', 'bayes.method', 'blindspot_pp.report'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

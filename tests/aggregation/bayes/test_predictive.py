@@ -5,7 +5,7 @@ import pytest
 from blindspot_pp import Labels
 from blindspot_pp.aggregation.bayes.predictive import agreement
 from blindspot_pp.aggregation.bayes.unknowns import Draws
-from blindspot_pp.aggregation.engine.patterns import find_patterns
+from blindspot_pp.aggregation.engine.patterns import ItemPriors, find_patterns
 
 PRIOR = np.array([0.5, 0.3, 0.2])
 CONFUSION = np.array([[1, 0, 0], [0.3, 0.6, 0.1], [0.2, 0.3, 0.5]])
@@ -15,7 +15,7 @@ CONFUSION = np.array([[1, 0, 0], [0.3, 0.6, 0.1], [0.2, 0.3, 0.5]])
 @pytest.mark.parametrize("known", [-1, 2])
 def test_pooled_replicates_have_the_closed_form_mean_and_spread(n_items, known):
     labels = Labels.from_counts(pd.DataFrame([[2, 0, 0], [1, 1, 1]] * (n_items // 2)))
-    patterns = find_patterns(labels, np.full(n_items, known, np.int16))
+    patterns = find_patterns(labels, ItemPriors.certain(np.full(n_items, known), 3))
     draws = Draws(PRIOR[None, None], CONFUSION[None, None, None])
     observed, simulated = agreement(patterns, draws, np.random.default_rng(0))
 
