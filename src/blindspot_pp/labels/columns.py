@@ -24,6 +24,12 @@ USUAL_NAMES = {
         ("response", "verdict", "vote", "class", "category", "annotation", "choice"),
     ),
 }  # fmt: skip
+_WIDE = "If each column is an annotator, use --format wide or Labels.from_wide(table)"
+_REMEDIES = {
+    "item": _WIDE,
+    "label": _WIDE,
+    "annotator": "To treat all labels as one source, use --pooled or pooled=True",
+}
 
 
 def plain_name(column: Hashable) -> str:
@@ -48,32 +54,36 @@ def usual_column(columns: Sequence[Hashable], role: str) -> Hashable | None:
 
 def long_columns(
     columns: Sequence[Hashable],
-    item: Hashable | None = None,
-    annotator: Hashable | None = None,
-    label: Hashable | None = None,
+    item: Any = None,
+    annotator: Any = None,
+    label: Any = None,
     pooled: bool = False,
-) -> tuple[Hashable, Hashable | None, Hashable]:
-    """The item, annotator and label columns. The annotator is None for pooled labels."""
+) -> tuple[Any, Any, Any]:
+    """The item, annotator and label columns. The annotator is None for pooled labels.
+
+    A list of columns, which together make an id, is returned as it is.
+    """
     chosen = {"item": item, "label": label, "annotator": None if pooled else annotator}
-    named = [require_column(columns, name) for name in chosen.values() if name is not None]
+    named = [require_column(columns, n) for names in chosen.values() for n in as_list(names)]
     if len(set(named)) < len(named):
         raise ValueError(f"item, annotator and label need different columns; got {listing(named)}")
-    for role in ("item", "label", "annotator"):
-        unused = [column for column in columns if column not in chosen.values()]
-        if chosen[role] is not None or (role == "annotator" and (pooled or not unused)):
+    unused = [column for column in columns if column not in named]
+    for role, remedy in _REMEDIES.items():
+        nobody = pooled or all(plain_name(column) == "question" for column in unused)
+        if chosen[role] is not None or (role == "annotator" and nobody):
             continue
         chosen[role] = usual_column(unused, role)
         if chosen[role] is None:
-            other_way = (
-                "To treat all labels as one source, pass pooled=True"
-                if role == "annotator"
-                else "For one column per annotator, use Labels.from_wide(table)"
-            )
             raise ValueError(
-                f"no {role} column among {listing(columns, 20)}; name it with "
-                f"Labels.from_long(table, {role}=...) or --{role}. {other_way}"
+                f"no {role} column among {listing(columns, 20)}; name it with --{role} or "
+                f"Labels.from_long(table, {role}=...). {remedy}"
             )
+        unused.remove(chosen[role])
     return chosen["item"], chosen["annotator"], chosen["label"]
+
+
+def as_list(names: Any) -> list[Any]:
+    return [] if names is None else names if isinstance(names, list) else [names]
 
 
 def require_column(columns: Sequence[Hashable], name: Hashable) -> Hashable:

@@ -40,7 +40,7 @@ def encode(column: pd.Series | pd.Index | np.ndarray) -> Coded:
     """Code a column by its sorted distinct values."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(column)
-        return _in_order(_used(categorical.codes, categorical.categories))
+        return in_order(_used(categorical.codes, categorical.categories))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column):
         numbers = np.asarray(column)
         low, high = int(numbers.min()), int(numbers.max())
@@ -55,7 +55,7 @@ def encode(column: pd.Series | pd.Index | np.ndarray) -> Coded:
             "per answer use Labels.from_long(table, multi=True)"
         ) from error
     index = index_of(np.asarray(values)) if values.dtype == object else pd.Index(values)
-    return _in_order(Coded(codes, index))
+    return in_order(Coded(codes, index))
 
 
 def encode_ids(column: pd.Series | pd.Index | np.ndarray, role: str) -> Coded:
@@ -162,7 +162,8 @@ def _used(codes: np.ndarray, values: pd.Index) -> Coded:
     return Coded(recode(codes, np.cumsum(used) - 1), values[used])
 
 
-def _in_order(coded: Coded) -> Coded:
+def in_order(coded: Coded) -> Coded:
+    """The same column, coded by its sorted values."""
     if coded.values.is_monotonic_increasing:
         return coded
     order = sort_order(coded.values)

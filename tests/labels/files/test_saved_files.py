@@ -85,12 +85,10 @@ def test_annotators_that_differ_only_in_case_stay_apart_with_a_warning():
         assert len(read("item,worker,label\nA,Ann,0\na,ann,1\n").labels.annotators) == 2
 
 
-def test_an_accent_beyond_the_sample_is_read_or_refused(monkeypatch):
-    monkeypatch.setattr(sources, "_SAMPLE_BYTES", 20)
-    content = "item,label\n1,tea\n2,tea\n3,café\n"
+def test_an_accent_late_in_a_file_is_read():
+    content = "item,label\n" + "1,tea\n" * 200_000 + "3,café\n"
     assert read(content).labels.classes.tolist() == ["café", "tea"]
-    with pytest.raises(ValueError, match="--encoding"):
-        read(content.encode("cp1252"))
+    assert read(content.encode("cp1252")).labels.classes.tolist() == ["café", "tea"]
 
 
 def test_typed_files_keep_their_types():

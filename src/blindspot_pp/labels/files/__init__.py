@@ -1,7 +1,7 @@
 """Reads the files that people have, and writes tables that they can open.
 
-A file becomes a `Sheet` (`sources`), a format maps the sheet to `Responses` (`formats`), those of
-several files are joined (`combining`), and one reader turns them into `Labels` (`counting`).
+A file becomes a `Sheet` (`containers`), a format maps the sheet to `Responses` (`layouts` and
+`exports`), and those of several files are joined and turned into `Labels` (`cleaning`).
 """
 
 import lazy_loader

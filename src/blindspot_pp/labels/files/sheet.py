@@ -11,6 +11,7 @@ from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, require_column
 from blindspot_pp.labels.files.options import Options, several
 
 HEAD_ROWS = 40  # the header is among this many rows
+_MOST_EMPTY_CELLS = 10**7
 _ASIDE = re.compile(r"(^|[\W_])(comment|feedback|note|remark|time|timing|duration)s?($|[\W_\d])")
 _TRUTH_NAMES = ("truth", "gold", "groundtruth", "truelabel", "goldlabel", "trueclass", "golden")
 
@@ -36,9 +37,10 @@ class Sheet:
     """Text and workbooks hold only text. Parquet, JSON and arrays keep their own types."""
     notes: list[str] = field(default_factory=list)
     """The choices made in reading it, for the user to check."""
-    parsed: list[dict[str, Any]] | None = None
     unended: tuple[str, ...] = ()
     """The last cell, if no line end shows that it is whole."""
+    values: Callable[[str], list[Any]] | None = None
+    """A column's nested values, where `read` gives them as text."""
 
     def find(self, *wanted: str) -> str | None:
         """The column with one of these names, exactly or else apart from case and spacing."""
@@ -60,11 +62,19 @@ class Sheet:
         return None if self.find(*wanted) is None else self.column(*wanted)
 
     def records(self, *names: str) -> list[dict[str, Any]]:
-        """The rows with their nested values, and with at least those of `names` that exist."""
-        if self.parsed is not None:
-            return self.parsed
-        present = [name for name in names if name in self.names]
-        return pa.table({name: self.column(name) for name in present}).to_pylist()
+        """The rows with their nested values, in those of `names` that exist."""
+        present = [name for name in dict.fromkeys(names) if name in self.names] or self.names[:1]
+        columns = map(self.values or (lambda name: self.column(name).to_pylist()), present)
+        return [dict(zip(present, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def check_not_hollow(n_rows: int, n_columns: int, n_filled: int) -> None:
+    """A few stray values can span a table that is too large to hold."""
+    if n_rows * n_columns > max(_MOST_EMPTY_CELLS, 100 * n_filled):
+        raise ValueError(
+            f"it spans {n_rows:,} rows and {n_columns:,} columns, nearly all empty; delete any "
+            "stray cells far from the table, or save it with one row per label"
+        )
 
 
 def find_header(rows: Sequence[Sequence[str]], options: Options) -> int:

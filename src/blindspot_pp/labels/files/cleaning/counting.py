@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from blindspot_pp.labels.checks.spellings import SPACES, SPREADSHEET_ERRORS, folded
-from blindspot_pp.labels.encoding import Coded, encode, recode, sort_order
+from blindspot_pp.labels.encoding import Coded, encode, in_order, recode
 from blindspot_pp.labels.files.cleaning.classes import Meanings, read_meanings
 from blindspot_pp.labels.files.cleaning.combining import drop_non_votes, is_superseded, only_rows
 from blindspot_pp.labels.files.options import Options
@@ -107,7 +107,7 @@ def _gold(known: Responses, meanings: Meanings, options: Options, notes: list[st
 
 
 def _with_one_class(responses: Responses, meanings: Meanings) -> Labels:
-    item = responses.item if responses.in_order else _sorted(responses.item)
+    item = responses.item if responses.in_order else in_order(responses.item)
     annotator = responses.annotator and encode(_categorical(responses.annotator))
     codes = recode(responses.label.codes, [held[0] if held else -1 for held in meanings.choices])
     label = Coded(codes, meanings.classes)
@@ -146,15 +146,6 @@ def _with_choices(responses: Responses, meanings: Meanings) -> Labels:
 
 def _categorical(column: Coded) -> pd.Categorical:
     return pd.Categorical.from_codes(column.codes, column.values, validate=False)
-
-
-def _sorted(ids: Coded) -> Coded:
-    if ids.values.is_monotonic_increasing:
-        return ids
-    order = sort_order(ids.values)
-    rank = np.empty(len(order), dtype=np.int32)
-    rank[order] = np.arange(len(order))
-    return Coded(rank[ids.codes], ids.values[order])
 
 
 def _repeats(labels: Labels) -> int:

@@ -1,162 +1,172 @@
-"""CSV and its relatives. Arrow reads a regular table at speed, and `csv` reads any other."""
+"""CSV and its relatives. CleverCSV finds the delimiter, and Arrow parses."""
 
-import csv
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import re
+from collections import defaultdict
 from itertools import islice
+from statistics import mode
 
 import clevercsv
+import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.sheet import HEAD_ROWS, Shape, Sheet, find_header
 from blindspot_pp.notices import counted
-from blindspot_pp.progress import progress
 
-_SAMPLE_CHARACTERS = 2**15
-_BATCH_ROWS = 2**15
+MAX_ROW_BYTES = 2**24
+_SAMPLE_BYTES = 2**15
 _REVIEW_COLUMNS = ["approve", "reject"]  # MTurk ends its header with these, but its rows earlier
+_QUOTED = rb'"(?:[^"]++|"")*+"'
 
-
-@dataclass(frozen=True)
-class _Text:
-    """UTF-8 bytes, how to split them, and how many lines come before the data."""
-
-    data: bytes
-    delimiter: str
-    shape: Shape
-    spaced: bool = False
-    skipped: int = 0
-
-    def lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(self.data), "utf-8", newline="")
-
-    def rows(self, strict: bool = True) -> Iterator[tuple[int, int, list[str]]]:
-        """Each row's first line, last line and cells."""
-        reader = csv.reader(
-            islice(self.lines(), self.skipped, None),
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.shape.quoted else csv.QUOTE_NONE,
-            skipinitialspace=self.spaced,
-            strict=strict,
-        )
-        last = self.skipped
-        try:
-            for cells in reader:
-                first, last = last + 1, self.skipped + reader.line_num
-                if self.shape.blank_lines_count or len(cells) > 1 or "".join(cells).strip():
-                    yield first, last, cells
-        except csv.Error as error:
-            raise ValueError(
-                f"line {last + 1} has a quote that is not closed at the end of its cell ({error}); "
-                "is the file cut short? A quote inside a quoted cell must be doubled"
-            ) from None
+Group = tuple[pd.Index, pa.Table]  # the rows that have one number of cells, and their positions
 
 
 def read_delimited(data: bytes, options: Options, shape: Shape) -> Sheet:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a cell may hold a document
     if (damage := data.find(b"\0")) >= 0:
-        line = data.count(b"\n", 0, damage) + 1
-        raise ValueError(f"line {line} holds a NUL byte, so the file is damaged or is not text")
-    text = _Text(data, shape.delimiters[0], shape)
-    sample = "".join(islice(text.lines(), HEAD_ROWS))[:_SAMPLE_CHARACTERS]
-    text = replace(text, delimiter=options.delimiter or _delimiter(sample, shape.delimiters))
-    head = list(islice(text.rows(strict=False), HEAD_ROWS))
+        raise ValueError(f"line {_line(data, damage)} holds a NUL byte, so the file is damaged")
+    sample = _sample(data)[:_SAMPLE_BYTES].decode(errors="ignore")
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(shape.delimiters))
+    delimiter = options.delimiter or (dialect and dialect.delimiter) or shape.delimiters[0]
+    mark = re.escape(delimiter.encode())
+    if delimiter == " " or (f'{delimiter} "' in sample and f'{delimiter}"' not in sample):
+        # Arrow skips no spaces before a cell, and would miss the quotes in `a, "b"`.
+        data = re.sub(rb"(?m)(%s)|(?:^|(?<=%s)) +" % (_QUOTED, mark), rb"\1", data)
+
+    first = _by_width(_sample(data), 1, delimiter, shape)
+    head = {at: row for group in first for at, row in _listed(group) if row[1:] or row[0].strip()}
     if not head:
         raise ValueError("there are no labels: the file is empty")
-    notes = []
+    positions = sorted(head)
+    groups = _by_width(data, mode(len(head[at]) for at in positions[::-1]), delimiter, shape)
+    if shape.quoted and b'"' in data:
+        _check_quotes(data, mark, sum(len(rows) for rows, _ in groups))
+
+    def line(position: int) -> int:
+        """Arrow counts rows, which may span lines."""
+        ends = r"\r\n?|\n" if shape.blank_lines_count else r"[\r\n]+"
+        before = (table[: rows.searchsorted(position)].columns for rows, table in groups)
+        within = (pc.sum(pc.count_substring_regex(c, ends)) for some in before for c in some)
+        skipped = position + sum(count.as_py() or 0 for count in within)
+        starts = re.finditer(rf"^(?![\r\n])|{ends}".encode(), data)
+        return _line(data, next(islice(starts, skipped, None)).end())
+
+    header, notes = -1, []
+    names = [str(index) for index in range(len(head[positions[0]]))]
     if shape.header:
-        above = find_header([cells for *_, cells in head], options)
-        if above:
-            notes.append(f"skipped {counted(head[above][0] - 1, 'line')} above the header")
-        first = head[above][2]
-    else:
-        first = next(cells for *_, cells in text.rows(strict=False) if cells)
-    spaced = text.delimiter == " " or (len(first) > 1 and all(c[:1] == " " for c in first[1:]))
-    text = replace(text, spaced=spaced)
-    if shape.header:
-        names = [name.strip() for name in next(islice(text.rows(strict=False), above, None))[2]]
-        text = replace(text, skipped=head[above][1])
-    else:
-        names = [str(index) for index in range(len(first))]
-
-    ragged = [name.casefold() for name in names if name][-2:] == _REVIEW_COLUMNS
-    table = _regular_table(text, len(names), ragged) or _any_table(text, names, ragged)
-
-    def place(row: int) -> str:
-        return f"line {next(islice(text.rows(strict=False), row, None))[0]}"
-
+        header = positions[find_header([head[at] for at in positions], options)]
+        names = [name.strip() for name in head[header]]
+        if header > positions[0]:
+            notes.append(f"skipped {counted(line(header) - 1, 'line')} above the header")
+    below = [(r[r.searchsorted(header + 1) :], t[r.searchsorted(header + 1) :]) for r, t in groups]
+    if misfits := [row for group in below for row in _first_misfit(group, names)]:
+        position, cells = min(misfits)
+        raise ValueError(
+            f"line {line(position)} has {counted(len(cells), 'cell')} where {len(names)} are "
+            f"expected ({delimiter.join(cells)[:60]!r}); correct the line, put quotes around a "
+            f"cell that holds {delimiter!r}, or name another --delimiter"
+        )
+    rows, table = _merged(below, len(names), shape)
     is_open = len(table) and not data.endswith((b"\n", b"\r", b'"'))
-    last_cells = (table.columns[-1][-1].as_py(),) if is_open else ()
-    return Sheet(names, table.column, place, "text", notes, unended=last_cells)
+    unended = (table.columns[-1][-1].as_py(),) if is_open else ()
+    return Sheet(names, table.column, lambda i: f"line {line(rows[i])}", "text", notes, unended)
 
 
-def _delimiter(sample: str, candidates: str) -> str:
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(candidates))
-    return (dialect and dialect.delimiter) or candidates[0]
+def _by_width(data: bytes, width: int, delimiter: str, shape: Shape) -> list[Group]:
+    """Every row. Arrow reads one width at a time, so `width` should be the commonest."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
 
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
 
-def _regular_table(text: _Text, width: int, ragged: bool) -> pa.Table | None:
-    """The table, if each row is one line with the same number of cells."""
-    has_quotes = text.shape.quoted and b'"' in text.data
-    # Arrow lets an unclosed quote swallow the lines after it, and has no `skipinitialspace`.
-    if width < 2 or (has_quotes and (text.spaced or text.data.count(b'"') % 2)):
-        return None
-    given = min(width, next((len(row[2]) for row in text.rows()), width)) if ragged else width
-    start = len("".join(islice(text.lines(), text.skipped)).encode())
-    names = [str(index) for index in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.data)[start:],
-            pyarrow.csv.ReadOptions(column_names=names[:given], block_size=2**22),
+    def parse(text: bytes, width: int) -> pa.Table:
+        names = [str(index) for index in range(width)]
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(text),
+            # With threads, Arrow does not number the rows that it sets aside.
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=MAX_ROW_BYTES, column_names=names
+            ),
             pyarrow.csv.ParseOptions(
-                delimiter=text.delimiter,
-                quote_char='"' if has_quotes else False,
-                newlines_in_values=has_quotes,
-                ignore_empty_lines=not text.shape.blank_lines_count,
+                delimiter=delimiter,
+                quote_char='"' if shape.quoted else False,
+                newlines_in_values=b'"' in text,
+                ignore_empty_lines=not shape.blank_lines_count,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                include_columns=names,
-                include_missing_columns=True,
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
             ),
         )
+
+    try:
+        table = parse(data, width)
     except pa.ArrowInvalid:
-        return None
+        _check_quotes(data, re.escape(delimiter.encode()), 0)
+        raise ValueError(f"a row is longer than {MAX_ROW_BYTES >> 20} MB, the limit") from None
     pa.default_memory_pool().release_unused()
-    return None if has_quotes and any(map(_has_line_break, table.columns[:given])) else table
+    aside = [position for rows in others.values() for position in rows]
+    return [(pd.RangeIndex(len(table) + len(aside)).delete(aside), table)] + [
+        (pd.Index(list(rows)), parse("\n".join(rows.values()).encode(), cells))
+        for cells, rows in others.items()
+    ]
 
 
-def _has_line_break(column: pa.ChunkedArray) -> bool:
-    contents = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
-    return any(b"\n" in content or b"\r" in content for content in contents)
+def _check_quotes(data: bytes, mark: bytes, n_rows: int) -> None:
+    """Arrow lets a stray quote swallow the lines after it."""
+    if n_rows >= max(data.count(b"\n"), data.count(b"\r")) and data.count(b'"') % 2 == 0:
+        return
+    inside_a_cell, on_one_line = rb'(?<=[^%s\r\n])"' % mark, rb'"(?:[^"\r\n]++|"")*+"'
+    sound = rb'(?:[^"]++|%s|%s(?![^%s\r\n])|%s)*+' % (inside_a_cell, _QUOTED, mark, on_one_line)
+    if (match := re.match(sound, data)) and match.end() < len(data):
+        raise ValueError(
+            f"line {_line(data, match.end())} has a quote that is not closed at the end of its "
+            "cell; is the file cut short? A quote inside a quoted cell must be doubled"
+        )
 
 
-def _any_table(text: _Text, names: list[str], ragged: bool) -> pa.Table:
-    width = len(names)
-    needed = 2 if ragged else max((i + 1 for i, name in enumerate(names) if name), default=0)
+def _first_misfit(group: Group, names: list[str]) -> list[tuple[int, list[str]]]:
+    """A row may be blank, lack unnamed columns, or go on with empty cells."""
+    rows, table = group
+    named = [name.casefold() for name in names if name]
+    needed = max((index + 1 for index, name in enumerate(names) if name), default=0)
+    is_short = table.num_columns < (2 if named[-2:] == _REVIEW_COLUMNS else needed)
+    spare = table.columns if is_short else table.columns[len(names) :]
+    misfits = np.flatnonzero(np.any([_filled(column) for column in spare], axis=0))
+    return [_listed((rows[at : at + 1], table[at : at + 1]))[0] for at in misfits[:1].tolist()]
 
-    def fitted() -> Iterator[list[str]]:
-        for line, _, cells in text.rows():
-            if len(cells) != width:
-                if "".join(cells[width:] if len(cells) >= needed else cells).strip():
-                    shown = text.delimiter.join(cells)[:60]
-                    raise ValueError(
-                        f"line {line} has {counted(len(cells), 'cell')} where {width} are expected "
-                        f"({shown!r}); correct the line, put quotes around a cell that holds "
-                        f"{text.delimiter!r}, or name another --delimiter"
-                    )
-                cells = (cells + [""] * width)[:width]
-            yield cells
 
-    rows = fitted()
-    chunks: list[list[pa.Array]] = [[] for _ in names]
-    with progress("Reading") as advance:
-        while batch := list(islice(rows, _BATCH_ROWS)):
-            for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-                column.append(pa.array(cells, pa.string()))
-            advance()
-    return pa.table([pa.chunked_array(column, pa.string()) for column in chunks], names)
+def _merged(groups: list[Group], width: int, shape: Shape) -> Group:
+    """One table of this width, in the file's order, without the lines that hold only spaces."""
+    fitted = []
+    for rows, table in groups:
+        if table.num_columns == 1 and not shape.blank_lines_count:
+            rows, table = rows[filled := _filled(table.column(0))], table.filter(filled)
+        columns = (table.columns + [pa.repeat("", len(table))] * width)[:width]
+        fitted.append((rows, pa.table(columns, [str(index) for index in range(width)])))
+    first, *rest = [group for group in fitted if len(group[0])] or fitted[:1]
+    if not rest:
+        return first
+    rows, order = first[0].append([rows for rows, _ in rest]).sort_values(return_indexer=True)
+    return rows, pa.concat_tables([first[1], *(table for _, table in rest)]).take(order)
+
+
+def _sample(data: bytes) -> bytes:
+    return next(re.finditer(rb"(?:[\r\n]*+[^\r\n]++){0,%d}" % HEAD_ROWS, data))[0]
+
+
+def _listed(group: Group) -> list[tuple[int, list[str]]]:
+    rows, table = group
+    return [(at, list(row.values())) for at, row in zip(rows, table.to_pylist(), strict=True)]
+
+
+def _filled(column: pa.ChunkedArray) -> np.ndarray:
+    return pc.not_equal(pc.utf8_trim_whitespace(column), "").to_numpy()
+
+
+def _line(data: bytes, offset: int) -> int:
+    feeds, returns, both = (data.count(end, 0, offset) for end in (b"\n", b"\r", b"\r\n"))
+    return feeds + returns - both + 1

@@ -1,39 +1,84 @@
-"""JSON and JSON Lines."""
+"""JSON and JSON Lines, which `json` parses."""
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.json
 
-from blindspot_pp.labels.files.cleaning.cells import column_of
-from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.sheet import Sheet, check_not_hollow
 
-_FLAT_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
+_BATCH_CHARACTERS = 2**20
 
 
 def read_json(data: bytes) -> Sheet:
     """A list of objects, or one object per line."""
-    first_line = next(_lines(data))[1].strip()
+    first_line = next(line for line in _lines(data) if not line.isspace()).strip()
     if not (first_line.startswith("{") and first_line.endswith("}")):
         document = _parse(data, 1)
         records = document if isinstance(document, list) else [document]
-        return _sheet(records, lambda row: f"record {row + 1}")
+        return records_sheet([records], lambda row: f"record {row + 1}")
+
+    def batches() -> Iterator[list[Any]]:
+        stream, line = _lines(data), 1
+        while lines := stream.readlines(_BATCH_CHARACTERS):
+            # Many lines parse four times as fast as one, and the brackets keep them apart.
+            listed = "".join(lines).replace("\n", "],\n[")
+            yield list(chain.from_iterable(_parse(f"[[{listed}]]", line)))
+            line += len(lines)
 
     def place(row: int) -> str:
-        return f"line {next(islice(_lines(data), row, None))[0]}"
+        filled = (number for number, line in enumerate(_lines(data), 1) if not line.isspace())
+        return f"line {next(islice(filled, row, None), 'last')}"
 
-    if (table := _flat_table(data)) is not None:
-        return Sheet(table.column_names, table.column, place, "typed")
-    return _sheet([_parse(line.rstrip(), number) for number, line in _lines(data)], place)
+    return records_sheet(batches(), place)
 
 
-def _lines(data: bytes) -> Iterator[tuple[int, str]]:
-    lines = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1)
-    return ((number, line) for number, line in lines if not line.isspace())
+def records_sheet(batches: Any, place: Callable[[int], str]) -> Sheet:
+    """Records are held by column, in which plain values take a tenth of the memory."""
+    parts: list[tuple[int, dict[str, Any]]] = []
+    keys: dict[str, None] = {}
+    n_rows = n_values = 0
+    for records in batches:
+        if set(map(type, records)) - {dict}:
+            row, odd = next(pair for pair in enumerate(records) if not isinstance(pair[1], dict))
+            raise ValueError(f"{place(n_rows + row)} is {json.dumps(odd)[:40]}, not an object")
+        own = dict.fromkeys(chain.from_iterable(records))
+        keys |= own
+        n_rows, n_values = n_rows + len(records), n_values + sum(map(len, records))
+        check_not_hollow(n_rows, len(keys), n_values)
+        parts.append((len(records), {key: _packed([r.get(key) for r in records]) for key in own}))
+    if not n_rows:
+        raise ValueError("there are no labels: the list is empty")
+    names = list(keys)
+
+    def values(name: str) -> list[Any]:
+        found = (columns.get(name) or [None] * size for size, columns in parts)
+        return list(chain.from_iterable(f if isinstance(f, list) else f.to_pylist() for f in found))
+
+    def read(index: int) -> pa.ChunkedArray:
+        found = [columns.get(names[index]) for _, columns in parts]
+        kinds = {getattr(part, "type", None) for part in found}
+        if len(kinds) == 1 and None not in kinds:
+            return pa.chunked_array(found)
+        return cells.column_of(values(names[index]))
+
+    return Sheet(names, read, place, "typed", values=values)
+
+
+def _packed(values: list[Any]) -> Any:
+    with suppress(OverflowError, UnicodeError):
+        if set(map(type, values)) in ({str}, {int}):
+            return pa.array(values, pa.string() if type(values[0]) is str else pa.int64())
+    return values
+
+
+def _lines(data: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8")
 
 
 def _parse(content: str | bytes, first_line: int) -> Any:
@@ -46,34 +91,3 @@ def _parse(content: str | bytes, first_line: int) -> Any:
         ) from None
     except RecursionError:
         raise ValueError(f"the JSON from line {first_line} is nested too deeply to read") from None
-
-
-def _flat_table(data: bytes) -> pa.Table | None:
-    """Arrow's much faster reading, if every line has the first one's keys and simple types."""
-    number, line = next(_lines(data))
-    first = _parse(line, number)
-    if not first or not all(type(value) in _FLAT_TYPES for value in first.values()):
-        return None
-    if any(type(value) is float and value.is_integer() for value in first.values()):
-        return None  # it may be an id, and floats would round long ones
-    schema = pa.schema({key: _FLAT_TYPES[type(value)] for key, value in first.items()})
-    options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
-    try:
-        return pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _sheet(records: list[Any], place: Any) -> Sheet:
-    if not records:
-        raise ValueError("there are no labels: the list is empty")
-    for row, record in enumerate(records):
-        if not isinstance(record, dict):
-            raise ValueError(f"{place(row)} is {json.dumps(record)[:40]}, not an object with keys")
-    keys = list(dict.fromkeys(chain.from_iterable(records)))
-
-    def read(index: int) -> pa.ChunkedArray:
-        key = keys[index]
-        return column_of([record.get(key) for record in records])
-
-    return Sheet(keys, read, place, "typed", parsed=records)

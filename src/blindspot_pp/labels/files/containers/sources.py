@@ -23,7 +23,6 @@ Source = str | os.PathLike[str] | IO[Any]
 
 # Guesses among the single-byte code pages go wrong on a few short labels, so only one is offered.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_SAMPLE_BYTES = 2**24
 _PARQUET = b"PAR1\x15"
 _ROW_NAMES = "__index_level_0__"  # how pandas stores an index with no name
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -110,18 +109,16 @@ def _within_limit(stream: Any) -> bytes:
 def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     import chardet
 
-    guess = chardet.detect(data, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
-    if (name := encoding or guess["encoding"]) is None:
-        raise ValueError("it is not text, Parquet, a workbook or a NumPy array, or it is damaged")
-    if name == "ascii" and data.isascii():
-        return data, []
-    name = "utf-8" if name == "ascii" else name  # the sample ended before the first accent
+    guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     try:
-        data = data.decode(name).removeprefix("\ufeff").encode()
+        decoded = data.decode(encoding or guess or "utf-8").encode()
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"cannot decode it ({error}); name its encoding with --encoding") from None
-    sure = encoding or name.lower().startswith("utf")
-    return data, [] if sure else [f"decoded as {name}; --encoding names another"]
+        raise ValueError(
+            f"it is not text, Parquet, a workbook or a NumPy array, or it needs another --encoding "
+            f"({error})"
+        ) from None
+    is_guess = encoding is None and guess == "Windows-1252"
+    return decoded, [f"decoded as {guess}; --encoding names another"] if is_guess else []
 
 
 def _parquet(content: bytes | Path) -> Sheet:

@@ -3,20 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from blindspot_pp.labels.columns import plain_name, usual_column
+from blindspot_pp.labels.columns import as_list, long_columns, plain_name, usual_column
 from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.gathering import choose_question, from_columns
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet, roles_named
-from blindspot_pp.notices import listing
 
 _OWN_OUTPUT = ["item", "label", "confidence"]
-_REMEDIES = {
-    "item": "",
-    "label": ", or pass --format wide if each column is an annotator",
-    "annotator": ", pass --pooled to treat all labels as one source, or --format wide",
-}
 
 
 def is_long(sheet: Sheet, options: Options) -> bool:
@@ -26,37 +20,21 @@ def is_long(sheet: Sheet, options: Options) -> bool:
 
 
 def read_long(sheet: Sheet, options: Options) -> Responses:
-    chosen = {
-        role: [sheet.require(name) for name in several(getattr(options, role))]
-        for role in _REMEDIES
-    }
-    named = [name for names in chosen.values() for name in names]
-    if len(set(named)) < len(named):
-        raise ValueError(f"item, annotator and label need different columns; got {listing(named)}")
     # An unnamed first column holds row numbers, and any other that is filled may be annotators.
-    unused = [
-        name
-        for index, name in enumerate(sheet.names)
-        if name not in named and (name or (index and cells.has_values(sheet.read(index))))
+    names = [n for i, n in enumerate(sheet.names) if n or (i and cells.has_values(sheet.read(i)))]
+    item, annotator, label = [
+        [sheet.require(name) for name in several(given)] or None
+        for given in (options.item, options.annotator, options.label)
     ]
-    question = next((name for name in unused if plain_name(name) == "question"), None)
     pooled = options.pooled or (sheet.names[:3] == _OWN_OUTPUT and "tie" in sheet.names)
-    for role, remedy in _REMEDIES.items():
-        if chosen[role] or (role == "annotator" and (pooled or unused in ([], [question]))):
-            continue
-        if (found := usual_column(unused, role)) is None:
-            raise ValueError(
-                f"no {role} column among {listing(sheet.names, 20)}; name it with --{role}{remedy}"
-            )
-        chosen[role].append(str(found))
-        unused.remove(str(found))
-
-    item, label, annotator = (
-        cells.joined([sheet.column(name) for name in names]) if names else None
-        for names in chosen.values()
+    chosen = list(map(as_list, long_columns(names, item, annotator, label, pooled)))
+    item, annotator, label = (
+        cells.joined([sheet.column(name) for name in some]) if some else None for some in chosen
     )
+    unused = [name for name in names if not any(name in some for some in chosen)]
+    question = next((name for name in unused if plain_name(name) == "question"), None)
     responses = from_columns(sheet, item, annotator, label)
-    kept = ~_repeated_headers(sheet, responses, item, chosen["label"][0], chosen["item"][0])
+    kept = ~_repeated_headers(sheet, responses, item, chosen[2][0], chosen[0][0])
     if question in unused:
         kept &= _asked(sheet.column(question), responses, kept, options)
     elif options.question is not None:
