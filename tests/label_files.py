@@ -7,10 +7,12 @@ from collections import Counter
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from blindspot_pp.labels.files import Options, read_files
+from blindspot_pp.labels.files.containers.archives import zipfile
 
 VOTES = [
     ("i1", "ann", "cat"), ("i1", "bob", "cat"), ("i1", "cy", "dog"),
@@ -181,6 +183,61 @@ def argilla_flat(votes):
     ]
 
 
+def appen(votes):
+    header = ["_unit_id", "_id", "_tainted", "_worker_id", "animal", "animal_gold", "text"]
+    rows = ([i, n, "false", a, c, "", f"text of {i}"] for n, (i, a, c) in enumerate(votes))
+    return delimited([header, *rows])
+
+
+def zooniverse(votes):
+    header = ["classification_id", "user_name", "workflow_id", "gold_standard", "annotations"]
+    rows = (
+        [n, a, 7, "", json.dumps([{"task": "T0", "task_label": "Which?", "value": c}]), i]
+        for n, (i, a, c) in enumerate(votes)
+    )
+    return delimited([[*header, "subject_ids"], *rows])
+
+
+def sagemaker(votes):
+    """The workers' responses as they are sent to be consolidated."""
+
+    def answer(who, label):
+        content = json.dumps({"crowd-classifier": {"label": label}})
+        return {"workerId": who, "annotationData": {"content": content}}
+
+    return json.dumps(
+        [
+            {"datasetObjectId": item, "annotations": [answer(*pair) for pair in given.items()]}
+            for item, given in by_item(votes).items()
+        ]
+    )
+
+
+def inspect_log(votes, model="m", epoch=1):
+    samples = [
+        {"id": item, "epoch": epoch, "scores": {a: {"value": c} for a, c in given.items()}}
+        for item, given in by_item(votes).items()
+    ]
+    about = {"eval_id": f"{model} {epoch}", "task": "pets", "model": model}
+    return {"version": 2, "status": "success", "eval": about, "samples": samples}
+
+
+def inspect_archive(votes):
+    header, stream = inspect_log(votes), io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in ("summaries.json", header.pop("samples")), ("header.json", header):
+            archive.writestr(zipfile.ZipInfo(name), json.dumps(content), zipfile.ZIP_ZSTANDARD)
+    return stream.getvalue()
+
+
+def label_studio_stored(votes):
+    """The records of a target storage, which keeps each in a file of its own."""
+    return [
+        annotation({"id": 1, "email": a}, c, id=n, task={"id": i, "data": {"text": i}})
+        for n, (i, a, c) in enumerate(votes, 1)
+    ]
+
+
 # Name -> (writer, the format that its columns prove)
 EXPORTS = {
     "mturk.csv": (mturk, "mturk"),
@@ -188,6 +245,13 @@ EXPORTS = {
     "label_studio.json": (label_studio, "label-studio"),
     "label_studio_min.json": (lambda v: CONTAINERS["json"](label_studio_flat(v)), "label-studio"),
     "label_studio.csv": (lambda v: delimited(label_studio_flat(v)), "label-studio"),
+    "label_studio_stored.jsonl": (lambda v: json_lines(label_studio_stored(v)), "label-studio"),
+    "appen.csv": (appen, "appen"),
+    "zooniverse.csv": (zooniverse, "zooniverse"),
+    "sagemaker.json": (sagemaker, "sagemaker"),
+    "inspect.json": (lambda v: json.dumps(inspect_log(v), indent=1), "inspect"),
+    "inspect.eval": (inspect_archive, "inspect"),
+    "argilla_flat.csv": (lambda v: pd.DataFrame(argilla_flat(v)).to_csv(index=False), "argilla"),
     "prodigy.jsonl": (prodigy, "prodigy"),
     "argilla.json": (argilla, "argilla"),
     "argilla_flat.jsonl": (lambda v: json_lines(argilla_flat(v)), "argilla"),

@@ -1,6 +1,8 @@
 """Warnings about doubtful results, and the wording that messages share."""
 
 import inspect
+import re
+import sys
 import warnings
 from collections.abc import Iterable
 from itertools import islice
@@ -9,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 _PACKAGE = str(Path(__file__).parent)
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class BlindspotWarning(UserWarning):
@@ -34,3 +37,13 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     texts = [repr(v.item() if isinstance(v, np.generic) else v) for v in first[:most]]
     shown = [text if len(text) <= 60 else text[:57] + "..." for text in texts]
     return ", ".join(shown + ["..."] * (len(first) > most))
+
+
+def printable(text: object) -> str:
+    """Text for a terminal, in which the characters that would command it are spelled out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(message: object) -> None:
+    """Tell the user of a command, on stderr."""
+    print(printable(message), file=sys.stderr)

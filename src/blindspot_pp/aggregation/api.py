@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import Any
 
+from blindspot_pp.aggregation.engine.forking import refuse_if_forked
 from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.aggregation.methods.table import as_method
 from blindspot_pp.aggregation.multilabel import aggregate_choices
@@ -48,6 +49,7 @@ def aggregate(
         A `Result`; a `MultiResult` for labels with several choices per answer; or a
         `ClusterResult` for a Dask DataFrame.
     """
+    refuse_if_forked()
     chosen = as_method(method)
     given: dict[str, Any] = {"constrained": constrained, "safe": safe, "seed": seed}
     if "dask.dataframe" in sys.modules:  # whoever holds a Dask table has imported this

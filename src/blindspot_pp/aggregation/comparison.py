@@ -21,7 +21,7 @@ from blindspot_pp.aggregation.results.scoring import score_known
 from blindspot_pp.aggregation.results.summary import item_weights
 from blindspot_pp.labels.inputs import as_labels
 from blindspot_pp.labels.table import Labels
-from blindspot_pp.notices import counted, listing
+from blindspot_pp.notices import counted, listing, printable
 
 Methods = str | Method | Iterable[str | Method] | Mapping[str, str | Method]
 
@@ -88,7 +88,8 @@ class Comparison:
         return pd.DataFrame(columns, self._first.data.items[rows])
 
     def __repr__(self) -> str:
-        return "\n\n".join(p if isinstance(p, str) else p.to_string() for p in self._shown())
+        parts = (p if isinstance(p, str) else p.to_string() for p in self._shown())
+        return printable("\n\n".join(parts))
 
     def _repr_html_(self) -> str:
         parts = (

@@ -13,6 +13,8 @@ import platformdirs
 import typer
 
 from blindspot_pp.cli import commands
+from blindspot_pp.cli.guard import guarded
+from blindspot_pp.notices import say
 
 BAD_INPUT = 2
 FAILED = 1
@@ -37,7 +39,7 @@ def _app() -> typer.Typer:
     app.callback()(_overview)
     for module in pkgutil.iter_modules(commands.__path__):
         command = importlib.import_module(f"{commands.__name__}.{module.name}").command
-        app.command(module.name)(command)
+        app.command(module.name)(guarded(command, writes_folder=module.name == "reproduce"))
     return app
 
 
@@ -62,9 +64,10 @@ def _keep_compiled_kernels() -> None:
 
 
 def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    say(f"warning: {message}")
 
 
 def _fail(error: BaseException, status: int) -> None:
-    print(f"error: {str(error) or type(error).__name__}", file=sys.stderr)
+    lack = "there is not enough memory" if isinstance(error, MemoryError) else type(error).__name__
+    say(f"error: {str(error) or lack}")
     sys.exit(status)

@@ -4,7 +4,6 @@ import csv
 import dataclasses
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from blindspot_pp.labels.files.options import Options, Repeats, Spellings
+from blindspot_pp.notices import say
 
 if TYPE_CHECKING:
     from blindspot_pp.labels.files import Reading
@@ -64,15 +64,16 @@ class LabelFiles:
         typer.Argument(
             metavar="FILE...",
             help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not; - is standard input."
-            " Several files are read as one set.",
+            " Several files, or those in a folder, are read as one set.",
         ),
     ]
     format: Annotated[
         str | None,
         _columns(
             "NAME",
-            "long, wide, grouped, counts, mturk, toloka, label-studio, prodigy, argilla, snorkel, "
-            "mace or get-another-label. By default, what the columns prove.",
+            "long, wide, grouped, counts, snorkel, mace, get-another-label, or a platform: mturk, "
+            "toloka, appen, zooniverse, label-studio, prodigy, argilla, sagemaker or inspect. By "
+            "default, what the columns prove.",
         ),
     ] = None
     item: Annotated[list[str] | None, _columns("A,B", "The column(s) that identify an item.")] = (
@@ -84,7 +85,7 @@ class LabelFiles:
     ] = None
     label: Annotated[str | None, _columns("NAME", "The label column.")] = None
     question: Annotated[str | None, _columns("NAME", "The question to read, of several.")] = None
-    weights: Annotated[str | None, _columns("NAME", "A grouped table's column of counts.")] = None
+    weights: Annotated[str | None, _columns("NAME", "The column that counts each row.")] = None
     pooled: Annotated[bool, _columns(None, "Treat all labels as one source.", "--pooled")] = False
     classes: Annotated[list[str] | None, _values("A,B", "Every class, in order.")] = None
     missing: Annotated[list[str] | None, _values("A,B", "Values that mean no label.")] = None
@@ -111,6 +112,8 @@ class LabelFiles:
         values = {name: value for name, value in vars(self).items() if name != "files"}
         for name in "item", "annotator", "classes", "missing":
             values[name] = split(values[name]) or None
+        if "" in (self.missing or ()):
+            values["missing"] = ["", *(values["missing"] or ())]
         classes = values["classes"] or ()
         if classes and all(c.removeprefix("-").isdecimal() and str(int(c)) == c for c in classes):
             values["classes"] = list(map(int, classes))
@@ -123,7 +126,7 @@ class LabelFiles:
         from blindspot_pp.labels.files import read_files
 
         reading = read_files(self.files, self.options())
-        print(reading, file=sys.stderr)
+        say(reading)
         return reading
 
 
@@ -189,14 +192,11 @@ class Model:
 
         gold = reading.gold if self.export_gold else None
         if gold is not None:
-            print(
-                f"  gold labels from the export: {len(gold):,}; --no-export-gold ignores them",
-                file=sys.stderr,
-            )
+            say(f"  gold labels from the export: {len(gold):,}; --no-export-gold ignores them")
         if self.gold is None:
             return gold
         given = read_truth(self.gold, reading.labels)
-        print(f"  gold labels from {self.gold}: {len(given):,}", file=sys.stderr)
+        say(f"  gold labels from {self.gold}: {len(given):,}")
         return given if gold is None else dict(gold.items()) | dict(given.items())
 
     def _history(self, reading: "Reading") -> Any:

@@ -10,8 +10,13 @@ import pandas as pd
 from blindspot_pp.notices import listing
 
 MAX_CLASSES = 1_000
+NAN_TEXT = ("nan", "NaN", "<NA>", "NaT")  # what a missing value becomes when it is made text
 _SURELY_CLASSES = 30  # up to this many values pass as classes even if none of them repeats
 _TEXT_HINT = "is this column free text, a score or an id rather than the label?"
+
+
+class NotClassesError(ValueError):
+    """The answers are free text, scores or drawings."""
 
 
 class Coded(NamedTuple):
@@ -40,13 +45,13 @@ def encode(column: pd.Series | pd.Index | np.ndarray) -> Coded:
     """Code a column by its sorted distinct values."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         categorical = pd.Categorical(column)
-        return in_order(_used(categorical.codes, categorical.categories))
+        return in_order(only_used(categorical.codes, categorical.categories))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column):
         numbers = np.asarray(column)
         low, high = int(numbers.min()), int(numbers.max())
         if high - low <= 4 * len(numbers):  # close integers need no hashing
             shifted = np.subtract(numbers, low, dtype=np.int64) if low else numbers
-            return _used(shifted, pd.Index(np.arange(low, high + 1, dtype=np.int64)))
+            return only_used(shifted, pd.Index(np.arange(low, high + 1, dtype=np.int64)))
     try:
         codes, values = pd.factorize(column)
     except (TypeError, NotImplementedError) as error:
@@ -71,30 +76,31 @@ def encode_ids(column: pd.Series | pd.Index | np.ndarray, role: str) -> Coded:
 
 
 def encode_labels(
-    column: pd.Series | np.ndarray,
+    column: pd.Series | np.ndarray | Coded,
     classes: Iterable[Hashable] | None = None,
     missing: Iterable[Hashable] = (),
     has_gaps: bool = False,
 ) -> Coded:
     """Code labels by class: the declared `classes` in their order, or else those that occur."""
-    codes, seen = encode(column)
+    codes, seen = column if isinstance(column, Coded) else encode(column)
     if len(seen) > MAX_CLASSES:
-        raise ValueError(
+        raise NotClassesError(
             f"the labels have {len(seen):,} distinct values ({listing(seen, 3)}), and at most "
             f"{MAX_CLASSES:,} classes are supported; {_TEXT_HINT}"
         )
-    no_label = set(missing)
+    classes = None if classes is None else declared_classes(classes)
+    no_label = {*missing, *(text for text in NAN_TEXT if classes is None or text not in classes)}
     present = [value for value in seen.tolist() if value not in no_label]
     if classes is None:
         has_gaps |= len(present) < len(seen) or bool(len(codes) and codes.min() < 0)
         found = _classes_among(present, has_gaps)
         if len(found) > max(_SURELY_CLASSES, np.count_nonzero(codes >= 0) / 2):
-            raise ValueError(
+            raise NotClassesError(
                 f"the labels have {len(found)} distinct values ({listing(found, 3)}) that hardly "
                 f"repeat; {_TEXT_HINT} If they are classes, declare them with classes="
             )
     else:
-        found = declared_classes(classes)
+        found = classes
     position = class_codes(found, present, "label")
     new_code = dict(zip(present, position, strict=True))
     return Coded(recode(codes, [new_code.get(value, -1) for value in seen.tolist()]), found)
@@ -111,6 +117,15 @@ def declared_classes(classes: Iterable[Hashable]) -> pd.Index:
             f"got [{listing(index)}]"
         )
     return index
+
+
+def own_order(columns: Iterable[pd.Series]) -> pd.Index | None:
+    """The categories of those columns that are ordered Categoricals, if there are any."""
+    orders = [c.dtype.categories for c in columns if getattr(c.dtype, "ordered", False)]
+    longest = max(orders, key=len, default=None)
+    if any(not longest[longest.isin(order)].equals(order) for order in orders):  # type: ignore[index, union-attr]
+        raise ValueError("the columns order their categories differently; declare the classes")
+    return longest
 
 
 def class_codes(classes: pd.Index, values: Iterable[Hashable], what: str) -> np.ndarray:
@@ -154,7 +169,7 @@ def _classes_among(values: list[Any], has_gaps: bool) -> pd.Index:
     return classes[sort_order(classes)]
 
 
-def _used(codes: np.ndarray, values: pd.Index) -> Coded:
+def only_used(codes: np.ndarray, values: pd.Index) -> Coded:
     """Drop the values that no code points at."""
     used = np.zeros(len(values) + 1, dtype=bool)
     used[codes] = True
@@ -170,3 +185,10 @@ def in_order(coded: Coded) -> Coded:
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
     return Coded(recode(coded.codes, rank), coded.values[order])
+
+
+def is_fixed_by(groups: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether rows of the same group always have the same code."""
+    per_group = np.zeros(groups.max(initial=0) + 2, dtype=codes.dtype)
+    per_group[groups] = codes
+    return np.array_equal(per_group[groups], codes)

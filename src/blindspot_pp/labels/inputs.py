@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.labels import columns
+from blindspot_pp.labels import columns, files
 from blindspot_pp.labels.encoding import index_of
 from blindspot_pp.labels.layouts import grouped_rows
-from blindspot_pp.labels.table import Labels
+from blindspot_pp.labels.table import Labels, Questions
+from blindspot_pp.notices import listing
 
 
 def as_labels(labels: Any, classes: Iterable[Hashable] | None = None) -> Labels:
     """`labels` in any accepted form, as `Labels`."""
     if isinstance(labels, Labels):
         return labels if classes is None else labels.with_classes(classes)
+    if isinstance(labels, Questions):
+        raise TypeError(
+            f"these labels answer several questions ({listing(labels)}); pass one of them, as in "
+            f"labels[{next(iter(labels))!r}]"
+        )
     if isinstance(labels, str | os.PathLike):
         raise TypeError(f"to read the file {str(labels)!r}, call read_labels(path) first")
     if isinstance(labels, Mapping):
@@ -30,6 +36,8 @@ def as_labels(labels: Any, classes: Iterable[Hashable] | None = None) -> Labels:
         items, groups = pd.RangeIndex(len(labels)), list(labels)
     elif hasattr(labels, "ndim") and not hasattr(labels, "columns"):
         return Labels.from_wide(np.asanyarray(labels), classes=classes)
+    elif columns.platform_of(columns.column_names(labels)):
+        return files.read_labels(labels, classes=None if classes is None else list(classes))
     else:
         return Labels.from_long(labels, classes=classes)
     return Labels.from_rows(grouped_rows(items, groups, classes))

@@ -10,16 +10,25 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from blindspot_pp.labels import columns
+from blindspot_pp.labels.checks import wide
+from blindspot_pp.labels.checks.classes import Given, Meanings, Rules, read_meanings
+from blindspot_pp.labels.checks.derived import without_totals
+from blindspot_pp.labels.checks.grid import MAX_COUNT, Grid
+from blindspot_pp.labels.checks.ids import check_ids
+from blindspot_pp.labels.checks.long import LongTable
 from blindspot_pp.labels.encoding import (
     Coded,
     declared_classes,
     encode,
     encode_ids,
     encode_labels,
+    index_of,
+    only_used,
+    own_order,
+    recode,
 )
-from blindspot_pp.notices import listing
+from blindspot_pp.notices import listing, warn
 
-MAX_COUNT = 2**31 - 1
 _ROWS_WORTH_THREADS = 100_000
 
 Classes = Iterable[Hashable] | None
@@ -31,43 +40,72 @@ class Rows(NamedTuple):
     item: Coded
     annotator: Coded | None
     label: Coded
-    times: np.ndarray | None = None  # per row; only for rows that are distinct and all labelled
+    times: np.ndarray | None = None  # per row
     weights: np.ndarray | None = None  # per item
-
-
-def long_table(
-    table: Any,
-    item: Hashable | None,
-    annotator: Hashable | None,
-    label: Hashable | None,
-    pooled: bool,
-) -> tuple[pd.Series, pd.Series | None, pd.Series]:
-    """The item, annotator and label columns of a long table."""
-    names = columns.long_columns(columns.column_names(table), item, annotator, label, pooled)
-    item, annotator, label = names
-    if not isinstance(table, pd.DataFrame):
-        table = columns.to_pandas(table, [name for name in names if name is not None])
-    return table[item], None if annotator is None else table[annotator], table[label]
+    ordered: bool = False
+    notes: tuple[str, ...] = ()
+    choices: Meanings | None = None
+    """For several choices per answer, what each label cell names. `label` then codes the cells."""
 
 
 def long_rows(
-    item: pd.Series, annotator: pd.Series | None, label: pd.Series, classes: Classes
+    table: Any,
+    names: tuple[Hashable | None, Hashable | None, Hashable | None],
+    weights: Hashable | None,
+    *,
+    pooled: bool,
+    multi: bool,
+    classes: Classes,
 ) -> Rows:
-    """Rows from three columns. A row with no label needs no annotator, and keeps its item."""
+    """Rows from a long table. A row with no label needs no annotator, and keeps its item."""
+    table = table if isinstance(table, pd.DataFrame) else columns.any_frame(table)
+    every = [name for name in table.columns if weights is None or name != weights]
+    _check_no_export(every, is_named=None not in names[::2])
+    item, annotator, label = chosen = columns.long_columns(every, *names, pooled)
+
+    def column(name: Hashable) -> pd.Series:
+        return columns.to_pandas(table, [columns.require_column(table.columns, name)])[name]
 
     def code_the_rest() -> tuple[Coded | None, Coded]:
-        labels = encode_labels(label, classes)
-        if annotator is None:
-            return None, labels
-        annotators = encode(annotator)
-        refuse_unsigned(annotators.codes, labels.codes)
-        return annotators, labels
+        cells = _hashable(labels) if multi else encode(labels)
+        return None if annotator is None else encode(column(annotator)), cells
 
-    if len(item) < _ROWS_WORTH_THREADS:
-        return Rows(encode_ids(item, "item"), *code_the_rest())
-    with ThreadPoolExecutor(1) as pool:
-        rest = pool.submit(code_the_rest)
-        return Rows(encode_ids(item, "item"), *rest.result())
+    labels = column(label)
+    if len(labels) < _ROWS_WORTH_THREADS:
+        items, (annotators, cells) = encode_ids(column(item), "item"), code_the_rest()
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            rest = pool.submit(code_the_rest)
+            items, (annotators, cells) = encode_ids(column(item), "item"), rest.result()
+    spare = [name for name in every if name not in chosen and every.count(name) == 1]
+    long = LongTable(items, annotators, cells, spare, lambda name: _hashable(column(name)), _place)
+    if (question := long.question_column()) is not None:
+        raise ValueError(
+            f"the column {question!r} shows that the rows answer several questions "
+            f"({listing(long.coded(question).values)}); aggregate each by itself with "
+            f"Labels.from_long(table, question={question!r})"
+        )
+    long.check_spare_columns(label, is_named=names[2] is not None)
+    times = None if weights is None else long.counts(weights)
+    notes: list[str] = []
+    if (is_derived := long.derived_rows(notes)) is not None:
+        items, cells = (only_used(codes[~is_derived], v) for codes, v in (items, cells))
+        annotators = annotators and only_used(annotators.codes[~is_derived], annotators.values)
+        times = times if times is None else times[~is_derived]
+
+    classes = own_order([labels]) if classes is None else classes
+    given, choices = Given(cells, annotators, _place), None
+    if multi:
+        choices = read_meanings(given, Rules(classes, multi=True, keep_types=True), notes)
+    else:
+        cells = _by_class(given, classes, notes, has_gaps=is_derived is not None)
+    if items.values.inferred_type == "string":
+        check_ids(items, cells.codes >= 0, "item", _place)
+    if annotators is not None:
+        refuse_unsigned(annotators.codes, cells.codes)
+        if annotators.values.inferred_type == "string":
+            check_ids(annotators, cells.codes >= 0, "annotator", _place)
+    return Rows(items, annotators, cells, times, None, classes is not None, tuple(notes), choices)
 
 
 def refuse_unsigned(annotator: np.ndarray, label: np.ndarray) -> None:
@@ -79,30 +117,33 @@ def refuse_unsigned(annotator: np.ndarray, label: np.ndarray) -> None:
         )
 
 
-def choice_rows(
-    item: pd.Series, annotator: pd.Series | None, label: pd.Series, classes: Classes
-) -> tuple[Rows, Iterator[tuple[Hashable, Rows]]]:
+def choice_rows(rows: Rows, meanings: Meanings) -> tuple[Rows, Iterator[tuple[Hashable, Rows]]]:
     """Rows of the choices made, and for each class the rows of its yes/no problem.
 
     An empty list says no to every class, while a missing cell is no answer.
     """
-    answered = label.notna().to_numpy()
-    items, annotators, *_ = long_rows(
-        item, annotator, pd.Series(np.where(answered, 1, np.nan)), None
-    )
-    exploded = label.reset_index(drop=True).explode()
-    answer = exploded.index.to_numpy()
-    picks = encode_labels(exploded.dropna(), classes)
-    answer = answer[exploded.notna().to_numpy()]
+    if rows.times is not None or rows.weights is not None:
+        raise ValueError("--multi needs one row per answer, which a table of counts does not have")
+    said = np.full((len(meanings.classes), len(meanings.choices) + 1), -1, dtype=np.int8)
+    for cell, held in enumerate(meanings.choices):
+        if held is not None:
+            said[:, cell] = 0
+            said[list(held), cell] = 1
+    plain = rows._replace(choices=None)
 
     def per_class() -> Iterator[tuple[Hashable, Rows]]:
-        for code, choice in enumerate(picks.values.tolist()):
-            said_yes = answered.astype(np.int8) - 1
-            said_yes[answer[picks.codes == code]] = 1
-            yield choice, Rows(items, annotators, Coded(said_yes, pd.Index([False, True])))
+        for choice, by_cell in zip(meanings.classes.tolist(), said, strict=True):
+            yes_or_no = Coded(by_cell[rows.label.codes], pd.Index([False, True]))
+            yield choice, Rows(rows.item, rows.annotator, yes_or_no)
 
-    picked_by = annotators and Coded(annotators.codes[answer], annotators.values)
-    return Rows(Coded(items.codes[answer], items.values), picked_by, picks), per_class()
+    picked = [np.flatnonzero(by_cell[rows.label.codes] > 0) for by_cell in said]
+    answer = np.concatenate(picked)
+    picks = plain._replace(
+        item=Coded(rows.item.codes[answer], rows.item.values),
+        annotator=rows.annotator and Coded(rows.annotator.codes[answer], rows.annotator.values),
+        label=Coded(np.repeat(np.arange(len(said)), list(map(len, picked))), meanings.classes),
+    )
+    return picks, per_class()
 
 
 def grouped_rows(items: pd.Index, groups: list[Any], classes: Classes) -> Rows:
@@ -121,55 +162,131 @@ def grouped_rows(items: pd.Index, groups: list[Any], classes: Classes) -> Rows:
         )
     sizes = np.fromiter(map(len, groups), dtype=np.int64, count=len(groups))
     item = Coded(np.repeat(np.arange(len(groups), dtype=np.int32), sizes), _distinct_ids(items))
-    if not named:
-        return Rows(item, None, encode_labels(_flatten(groups), classes))
-    labels = _flatten(group.values() for group in groups if len(group))
-    return Rows(item, encode_ids(_flatten(groups), "annotator"), encode_labels(labels, classes))
+    labels = (
+        _flatten(group.values() for group in groups if len(group)) if named else _flatten(groups)
+    )
+    annotator = encode_ids(_flatten(groups), "annotator") if named else None
+    return Rows(item, annotator, encode_labels(labels, classes), ordered=classes is not None)
 
 
 def wide_rows(
-    table: Any, missing: Any, weights: Hashable | None, item: Hashable | None, classes: Classes
+    table: Any,
+    missing: Any,
+    weights: Hashable | None,
+    item: Hashable | None,
+    annotator: Iterable[Hashable] | None,
+    classes: Classes,
 ) -> Rows:
     """Rows from an items x annotators table."""
     frame = _by_item(table, item)
-    item_weights = None
-    if weights is not None:
-        counts = frame[[columns.require_column(frame.columns, weights)]]
-        item_weights, frame = _whole_counts(counts).ravel(), frame.drop(columns=weights)
-        if not item_weights.any():
-            raise ValueError(f"there are no labels: every count in the column {weights!r} is 0")
-    annotators = encode_ids(frame.columns.to_flat_index(), "annotator")
+    counts = None if weights is None else frame[[columns.require_column(frame.columns, weights)]]
+    frame = frame if weights is None else frame.drop(columns=weights)
+    if annotator is not None:
+        frame = frame[[columns.require_column(frame.columns, name) for name in annotator]]
+    elif weights is None:
+        wide.refuse_counts(name for name in frame.columns if isinstance(name, str))
+    encode_ids(frame.columns.to_flat_index(), "annotator")
     _distinct_ids(frame.columns, "annotator")
 
+    no_label = list(missing) if is_list_like(missing) else None if missing is None else [missing]
+    if classes is None and "category" in map(str, set(frame.dtypes)):
+        order = own_order(column for _, column in frame.items())
+        classes = order if order is None else order[~order.isin(no_label or [])]
+    classes = None if classes is None else declared_classes(classes)
     same_type = len(set(frame.dtypes)) == 1 or all(t.kind in "if" for t in frame.dtypes)
     cells = frame.to_numpy(dtype=None if same_type else object)
-    classes = None if classes is None else declared_classes(classes)
-    no_label = list(missing) if is_list_like(missing) else [] if missing is None else [missing]
     given = ~pd.isna(cells)
-    rows, cols = np.nonzero(given)
-    labels = cells[given]
-    if missing is None and (classes is None or -1 not in classes.tolist()):
-        if classes is None and labels.dtype.kind in "ifO" and (labels == -1).any():
-            raise ValueError(
-                "the table holds -1, which may mean no label or be a class; say which with "
-                "Labels.from_wide(table, missing=-1) or classes=[...]"
-            )
-        no_label = [-1]
-    return Rows(
-        Coded(rows, frame.index),
-        Coded(annotators.codes[cols], annotators.values),
-        encode_labels(labels, classes, no_label, has_gaps=not given.all()),
-        weights=item_weights,
-    )
+    coded = encode(cells[given])
+    if isinstance(frame.columns, pd.RangeIndex) and isinstance(frame.index, pd.RangeIndex):
+        # A bare matrix has no room for a summary, so only its distinct values need a look.
+        (rows, cols), names = np.nonzero(given), frame.columns
+        kept: Any = slice(None)
+        notes: list[str] = []
+        cells_once = np.append(np.arange(len(coded.values)), [-1] * (len(rows) < cells.size))
+        once = Grid([0], cells_once.astype(int)[None], coded.values, cells_once, _place, notes)
+        new_code = wide.settle_missing(once, no_label, classes).codes[0, : len(coded.values)]
+        coded, ids = Coded(recode(coded.codes, new_code), coded.values), frame.index
+    else:
+        codes = np.full(cells.shape, -1, dtype=np.int32)
+        codes[given] = coded.codes
+        whole = _grid(frame, codes.T, coded.values)
+        grid = wide.labels_only(whole, no_label, classes, is_chosen=annotator is not None)
+        rows, cols = np.nonzero(grid.codes.T >= 0)
+        coded, kept, notes = Coded(grid.codes.T[rows, cols], grid.values), grid.rows, grid.notes
+        names = frame.columns[frame.columns.isin(grid.names)]
+        ids = frame.index[kept] if len(kept) < len(frame) else frame.index
+        if grid.ids is not None and whole.ids is None:
+            ids = index_of(grid.ids.values[grid.ids.codes].tolist())
+    annotators = encode(names.to_flat_index())
+    by = Coded(annotators.codes[cols], annotators.values)
+    labels = Given(only_used(*coded), by, lambda at: f"the row {listing([ids[rows[at]]])}")
+    label = _by_class(labels, classes, notes, has_gaps=len(rows) < cells.size)
+    item_weights = None if counts is None else _whole_counts(counts.iloc[kept]).ravel()
+    if item_weights is not None and not item_weights.any():
+        raise ValueError(f"there are no labels: every count in the column {weights!r} is 0")
+    return Rows(Coded(rows, ids), by, label, None, item_weights, classes is not None, tuple(notes))
 
 
 def count_rows(table: Any, item: Hashable | None) -> Rows:
     """Pooled rows from an items x classes table of counts. Its columns declare the classes."""
     frame = _by_item(table, item)
     counts = _whole_counts(frame)
+    classes, notes = declared_classes(frame.columns), []
+    if counts.size and not isinstance(table, np.ndarray):
+        grid = without_totals(_grid(frame, counts.T, pd.RangeIndex(MAX_COUNT + 1)), counts.T)
+        is_kept, notes = classes.isin(grid.names), grid.notes
+        counts, classes = grid.codes.T, index_of(classes[is_kept].tolist())
     rows, cols = np.nonzero(counts)
-    label = Coded(cols, declared_classes(frame.columns))
-    return Rows(Coded(rows, frame.index), None, label, counts[rows, cols])
+    items = Coded(rows, frame.index[: len(counts)])
+    return Rows(items, None, Coded(cols, classes), counts[rows, cols], None, True, tuple(notes))
+
+
+def _check_no_export(names: list[Hashable], is_named: bool) -> None:
+    """A platform's own rules say which of its rows are votes."""
+    if (platform := columns.platform_of(names)) is not None:
+        problem = f"the table has the columns of a {platform} export, which may hold rows that "
+        problem += "are no votes; read it with read_labels(table)"
+        if not is_named:
+            raise ValueError(problem)
+        warn(problem)
+
+
+def _by_class(given: Given, classes: Classes, notes: list[str], has_gaps: bool) -> Coded:
+    """Text goes through the checks on its spelling, as it does in a file."""
+    if given.label.values.inferred_type != "string" or not len(given.label.values):
+        return encode_labels(given.label, classes, has_gaps=has_gaps)
+    return read_meanings(given, Rules(classes, keep_types=True), notes).of(given.label.codes)
+
+
+def _hashable(column: pd.Series) -> Coded:
+    """A column whose cells may be lists, coded in order of appearance."""
+    if column.dtype.kind == "O":
+        try:
+            codes, values = pd.factorize(column)
+        except (TypeError, NotImplementedError):
+            cells = (_frozen(cell) if is_list_like(cell) else cell for cell in column)
+            codes, values = pd.factorize(np.fromiter(cells, dtype=object, count=len(column)))
+        return Coded(codes, index_of(np.asarray(values, dtype=object)))
+    return encode(column)
+
+
+def _frozen(cell: Any) -> tuple[Any, ...]:
+    parts = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    return tuple(part if isinstance(part, Hashable) else repr(part) for part in parts)
+
+
+def _grid(frame: pd.DataFrame, codes: np.ndarray, values: pd.Index) -> Grid:
+    rows = np.arange(len(frame))
+    ids = None if isinstance(frame.index, pd.RangeIndex) else Coded(rows, frame.index)
+
+    def place(row: int) -> str:
+        return f"the row {listing([frame.index[row]])}"
+
+    return Grid(frame.columns.tolist(), codes, values, rows, place, [], ids)
+
+
+def _place(row: int) -> str:
+    return f"the row at position {row}"
 
 
 def _by_item(table: Any, item: Hashable | None) -> pd.DataFrame:

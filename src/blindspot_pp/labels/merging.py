@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.labels.encoding import Coded, sort_order
+from blindspot_pp.labels.encoding import Coded, in_order
 from blindspot_pp.labels.layouts import Rows
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import listing, warn
@@ -21,8 +21,8 @@ def combine(old: Labels, new: Labels) -> Labels:
             "the earlier labels name their annotators and the new ones do not; add the annotators, "
             "or aggregate all labels anew with pooled=True"
         )
-    in_order = old.items.is_monotonic_increasing and new.items.is_monotonic_increasing
-    items, old_item, new_item = _union(old.items, new.items, "item", sort=in_order)
+    are_sorted = old.items.is_monotonic_increasing and new.items.is_monotonic_increasing
+    items, old_item, new_item = _union(old.items, new.items, "item", sort=are_sorted)
     annotators, old_annotator, new_annotator = _union(
         old.annotators, new.annotators, "annotator", sort=True
     )
@@ -45,7 +45,7 @@ def combine(old: Labels, new: Labels) -> Labels:
     label = Coded(np.concatenate([old.label, new.label]), old.classes)
     count = np.concatenate([counts_of(old), counts_of(new)])
     by = None if old.pooled else Coded(annotator, annotators)
-    combined = _from_entries(Rows(Coded(item, items), by, label, count, weights))
+    combined = Labels.from_rows(Rows(Coded(item, items), by, label, count, weights, old.ordered))
     return replace(combined, n_missing=old.n_missing + new.n_missing, notes=old.notes + new.notes)
 
 
@@ -64,30 +64,13 @@ def pooled(labels: Labels) -> Labels:
     if labels.pooled:
         return labels
     item, label = Coded(labels.item, labels.items), Coded(labels.label, labels.classes)
-    rows = Rows(item, None, label, counts_of(labels), labels.weights)
-    return replace(_from_entries(rows), n_missing=labels.n_missing, notes=labels.notes)
+    rows = Rows(item, None, label, counts_of(labels), labels.weights, labels.ordered)
+    return replace(Labels.from_rows(rows), n_missing=labels.n_missing, notes=labels.notes)
 
 
 def counts_of(labels: Labels) -> np.ndarray:
     """Per entry, how often it was given."""
     return np.ones(len(labels.cell), np.int32) if labels.count is None else labels.count
-
-
-def _from_entries(rows: Rows) -> Labels:
-    """Labels from counted rows which, unlike those that `from_rows` takes, may repeat."""
-    count: np.ndarray = rows.times  # type: ignore[assignment]
-    labels = Labels.from_rows(rows._replace(times=None))
-    repeated = np.flatnonzero(count > 1)
-    if not len(repeated):
-        return labels
-    n_cells = len(labels.annotators) * len(labels.classes)
-    wanted = rows.item.codes[repeated].astype(np.int64) * n_cells + rows.label.codes[repeated]
-    if rows.annotator is not None:
-        wanted += rows.annotator.codes[repeated] * len(labels.classes)
-    entry = np.searchsorted(labels.item.astype(np.int64) * n_cells + labels.cell, wanted)
-    total = counts_of(labels).astype(np.int64)
-    np.add.at(total, entry, count[repeated] - 1)
-    return replace(labels, count=total)
 
 
 def _union(
@@ -103,10 +86,8 @@ def _union(
     is_fresh = new_position < 0
     ids = old.append(new[is_fresh].set_names(old.names)) if is_fresh.any() else old
     new_position[is_fresh] = np.arange(len(old), len(ids))
-    rank = np.arange(len(ids), dtype=np.int32)
-    if sort and not ids.is_monotonic_increasing:
-        order = sort_order(ids)
-        ids, rank[order] = ids[order], rank.copy()
+    union = Coded(np.arange(len(ids), dtype=np.int32), ids)
+    rank, ids = in_order(union) if sort else union
     return ids, rank[: len(old)], rank[new_position]
 
 

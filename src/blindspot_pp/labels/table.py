@@ -1,16 +1,17 @@
 """`Labels`: who gave which label to which item, encoded once for every method."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.labels import layouts
-from blindspot_pp.labels.encoding import Coded, class_codes, declared_classes
+from blindspot_pp.labels import columns, layouts
+from blindspot_pp.labels.encoding import Coded, class_codes, declared_classes, encode_ids
 from blindspot_pp.labels.layouts import Rows
-from blindspot_pp.notices import counted
+from blindspot_pp.notices import counted, listing
 
 POOLED = "pooled"  # the id of the one source of pooled labels
 NO_LABELS = "there are no labels: the input is empty, or every label is missing"
@@ -46,6 +47,8 @@ class Labels:
     """For several choices per answer, each class's yes/no labels. Otherwise empty."""
     notes: tuple[str, ...] = ()
     """What a reader left out or merged on the way."""
+    ordered: bool = False
+    """Whether the classes' order was declared, by `classes=` or an ordered Categorical."""
 
     @classmethod
     def from_long(
@@ -55,23 +58,50 @@ class Labels:
         annotator: Hashable | None = None,
         label: Hashable | None = None,
         *,
+        question: Hashable | None = None,
+        weights: Hashable | None = None,
         multi: bool = False,
         pooled: bool = False,
-        classes: Iterable[Hashable] | None = None,
-    ) -> "Labels":
+        classes: Any = None,
+    ) -> Any:
         """Read a pandas, Polars or Arrow table with one row per label.
 
         Columns that are not named are found by their usual names. A table of only items and
-        labels is pooled, as is any table with `pooled=True`. With `multi=True` a label cell may
-        list several choices, and each class becomes a yes/no problem.
+        labels is pooled, as is any table with `pooled=True`. `weights` names a column that says
+        how often each label was given. With `multi=True` a label cell may list several choices,
+        and each class becomes a yes/no problem.
+
+        `question` names a column that tells several questions apart, and the result is then
+        `Questions`. Each has its own classes, which `classes` may declare in a mapping.
         """
-        columns = layouts.long_table(table, item, annotator, label, pooled)
-        if not multi:
-            return cls.from_rows(layouts.long_rows(*columns, classes))
-        picks, per_class = layouts.choice_rows(*columns, classes)
-        choices = {choice: cls.from_rows(rows) for choice, rows in per_class}
-        n_missing = next(iter(choices.values())).n_missing if choices else 0
-        return replace(cls.from_rows(picks), choices=choices, n_missing=n_missing)
+
+        def read(part: Any, classes: Any) -> Labels:
+            names = item, annotator, label
+            return cls.from_rows(
+                layouts.long_rows(part, names, weights, pooled=pooled, multi=multi, classes=classes)
+            )
+
+        with python_spelling():
+            if question is None:
+                return read(table, classes)
+            frame = columns.to_pandas(table)
+            codes, names = encode_ids(
+                frame[columns.require_column(frame.columns, question)], "question"
+            )
+            frame = frame.drop(columns=question)
+            by_question = classes if isinstance(classes, Mapping) else dict.fromkeys(names, classes)
+            if unknown := [name for name in by_question if name not in names]:
+                raise ValueError(
+                    f"classes names {listing(unknown)}, but the questions are {listing(names)}"
+                )
+            if not len(names):
+                raise ValueError(NO_LABELS)
+            found = Questions()
+            for code in pd.unique(codes):
+                name = names[[code]].tolist()[0]
+                with about_question(name):
+                    found[name] = read(frame[codes == code], by_question.get(name))
+            return found.narrowed()
 
     @classmethod
     def from_wide(
@@ -81,15 +111,18 @@ class Labels:
         weights: Hashable | None = None,
         *,
         item: Hashable | None = None,
+        annotator: Iterable[Hashable] | None = None,
         classes: Iterable[Hashable] | None = None,
     ) -> "Labels":
         """Read a table or 2-D array with one row per item and one column per annotator.
 
         NaN and None are no label, as is `missing` (a value or a list of values). `weights` names
         the column that counts the items with that row's pattern. Ids come from the `item` column,
-        a column with a usual name for items, or else the index.
+        a column with a usual name for items, or else the index. `annotator` lists the annotators'
+        columns; without it, a truth, remarks and columns computed from the others are left out.
         """
-        rows = layouts.wide_rows(table, missing, weights, item, classes)
+        with python_spelling():
+            rows = layouts.wide_rows(table, missing, weights, item, annotator, classes)
         return replace(cls.from_rows(rows), n_missing=0)
 
     @classmethod
@@ -100,6 +133,11 @@ class Labels:
     @classmethod
     def from_rows(cls, rows: Rows, *, allow_empty: bool = False) -> "Labels":
         """Sort coded rows into entries. Every other constructor ends here."""
+        if rows.choices is not None:
+            picks, per_class = layouts.choice_rows(rows, rows.choices)
+            choices = {choice: cls.from_rows(yes_or_no) for choice, yes_or_no in per_class}
+            n_missing = next(iter(choices.values())).n_missing
+            return replace(cls.from_rows(picks), choices=choices, n_missing=n_missing)
         annotators = pd.Index([POOLED]) if rows.annotator is None else rows.annotator.values
         n_classes = len(rows.label.values)
         n_cells = len(annotators) * n_classes
@@ -120,11 +158,13 @@ class Labels:
             del first_cell
         given = rows.label.codes >= 0
         n_missing = len(key) - int(np.count_nonzero(given))
-        if n_missing == len(key) and not allow_empty:
+        times = rows.times
+        if n_missing or (times is not None and not times.all()):
+            given = given if times is None else given & (times > 0)
+            key, times = key[given], times if times is None else times[given]
+        if not len(key) and not allow_empty:
             raise ValueError(NO_LABELS)
-        if n_missing:
-            key = key[given]
-        key, count = _distinct(key, rows.times)
+        key, count = _distinct(key) if times is None else _counted(key, times)
         item_starts = np.arange(len(rows.item.values) + 1, dtype=key.dtype) << cell_bits
         offsets = np.searchsorted(key, item_starts)
         key &= (1 << cell_bits) - 1
@@ -139,6 +179,8 @@ class Labels:
             weights=rows.weights,
             pooled=rows.annotator is None,
             n_missing=n_missing,
+            notes=rows.notes,
+            ordered=rows.ordered,
         )  # fmt: skip
 
     @property
@@ -170,6 +212,14 @@ class Labels:
             return int(self.per_item @ self.weights)
         return len(self.cell) if self.count is None else int(self.count.sum())
 
+    @property
+    def has_order(self) -> bool:
+        """Whether the order of the classes means something. Text has none until it is declared."""
+        is_text = self.classes.inferred_type == "string"
+        return self.ordered or not (
+            is_text and self.classes.is_monotonic_increasing and len(self.classes) > 2
+        )
+
     def votes(self) -> np.ndarray:
         """An item x class array of label counts."""
         shape = len(self.items), len(self.classes)
@@ -179,15 +229,15 @@ class Labels:
     def to_frame(self) -> pd.DataFrame:
         """The long table, with one row per label and no annotator column when pooled."""
         repeats = 1 if self.count is None else self.count
-        columns = {
+        parts = {
             "item": (self.items.to_flat_index(), self.item),
             "annotator": (self.annotators, self.annotator),
             "label": (self.classes, self.label),
         }
         if self.pooled:
-            del columns["annotator"]
+            del parts["annotator"]
         return pd.DataFrame(
-            {name: ids[np.repeat(codes, repeats)] for name, (ids, codes) in columns.items()}
+            {name: ids[np.repeat(codes, repeats)] for name, (ids, codes) in parts.items()}
         )
 
     def with_classes(self, classes: Iterable[Hashable]) -> "Labels":
@@ -199,7 +249,7 @@ class Labels:
             ordered = {choice: self.choices[choice] for choice in declared.tolist()}
             return replace(replace(self, choices={}).with_classes(declared), choices=ordered)
         if declared.tolist() == self.classes.tolist():
-            return self
+            return self if self.ordered else replace(self, ordered=True)
         label = self.label
         used = np.bincount(label, minlength=len(self.classes)) > 0
         new_code = np.zeros(len(used), dtype=np.int32)
@@ -210,6 +260,7 @@ class Labels:
             Coded(new_code[label], declared),
             self.count,
             self.weights,
+            ordered=True,
         )
         return replace(self.from_rows(rows), n_missing=self.n_missing, notes=self.notes)
 
@@ -223,13 +274,57 @@ class Labels:
         return "\n".join([f"Labels({', '.join(sizes)})", *self.notes])
 
 
-def _distinct(key: np.ndarray, count: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """Sort the keys and merge equal ones. Keys that come with counts are distinct already."""
-    in_order = (key[1:] >= key[:-1]).all()
-    if count is not None:
-        order = slice(None) if in_order else np.argsort(key)
-        return key[order], count[order] if count.max() > 1 else None
-    if not in_order:
+class Questions(dict[Hashable, Labels]):
+    """The labels of a job that asks several questions about each item, by question."""
+
+    def narrowed(self) -> "Questions":
+        """A question to which every answer is one choice needs no yes/no problem per class."""
+
+        def plain(labels: Labels) -> Labels:
+            answers = next(iter(labels.choices.values()), None)
+            is_single = answers is not None and np.array_equal(answers.per_item, labels.per_item)
+            return replace(labels, choices={}) if is_single else labels
+
+        return Questions({name: plain(labels) for name, labels in self.items()})
+
+
+@contextmanager
+def about_question(name: Hashable) -> Iterator[None]:
+    """Put the question's name before the message of any bad input found in the block."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        error.args = (f"the question {name!r}: {error}",)
+        raise
+
+
+@contextmanager
+def python_spelling() -> Iterator[None]:
+    """Files and frames share their messages, which name the command line's options."""
+    try:
+        yield
+    except ValueError as error:
+        if "--" in str(error):
+            error.add_note(
+                "In Python, each --option is a keyword of read_labels, which takes a table too."
+            )
+        raise
+
+
+def _counted(key: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """`_distinct`, for keys that each stand for several."""
+    often = times > 1
+    repeated = key[often]
+    key, count = _distinct(key)
+    if len(repeated):
+        count = np.ones(len(key), np.int64) if count is None else count.astype(np.int64)
+        np.add.at(count, np.searchsorted(key, repeated), times[often].astype(np.int64) - 1)
+    return key, count
+
+
+def _distinct(key: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Sort the keys in place, and merge equal ones."""
+    if not (key[1:] >= key[:-1]).all():
         key.sort()
     is_first = np.ones(len(key), dtype=bool)
     np.not_equal(key[1:], key[:-1], out=is_first[1:])

@@ -135,14 +135,10 @@ def test_label_studio_skips_and_references_are_not_votes():
     assert "1 skipped" in str(reading)
 
 
-def test_label_studio_old_exports_ratings_and_disputed_references():
+def test_label_studio_old_exports_and_ratings():
     rating = {"completed_by": 1, "result": [{"from_name": "stars", "value": {"rating": 4}}]}
     old = json.dumps([{"id": 1, "completions": [rating, {**rating, "skipped": True}]}])
     assert votes_in(read(old)) == [("1", "1", "4")]
-    references = [annotation(n, label, ground_truth=True) for n, label in enumerate("ab")]
-    disputed = read(tasks([annotation(5, "a"), *references]))
-    assert disputed.gold is None
-    assert "disagree" in str(disputed)
 
 
 def test_label_studio_several_choices_and_questions():

@@ -86,7 +86,7 @@ def test_a_corrupt_byte_gives_labels_or_an_error(name, at, byte):
     damaged = bytearray(content.encode() if isinstance(content, str) else content)
     damaged[int(at * len(damaged))] = byte
     found, whole = outcome(bytes(damaged), format), outcome(content, format)
-    if name.endswith((".gz", ".xlsx")):  # these have checksums
+    if name.endswith((".gz", ".xlsx", ".eval")):  # these have checksums
         assert found in (None, whole)
     elif format is None and not name.endswith(".parquet"):
         assert found is None or len(found) >= len(whole) - 3  # at most one item's labels are lost

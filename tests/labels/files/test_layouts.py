@@ -194,7 +194,7 @@ def test_get_another_label_has_the_annotator_first_and_no_quoting():
         ("w1\tx\n", {"format": "gal"}, "line 1 should be annotator, item and label"),
         ("item,label\n1,a\n", {"format": "mturk"}, "no question"),
         ("item,label\n1,a\n", {"format": "tolka"}, "Did you mean 'toloka'"),
-        ("item,label,n\n1,a,2\n", {"weights": "n"}, "--weights does not apply to the long"),
+        ("a,b\n1,2\n", {"format": "counts", "label": "a"}, "--label does not apply to the counts"),
         ("item,label\n1,a\n", {"spellings": "fold"}, "use one of"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import csv
 import datetime
-import gzip
 import io
 
 import numpy as np
@@ -13,7 +12,6 @@ from label_files import VOTES, delimited, json_lines, long, npy, read, votes_in,
 from blindspot_pp import BlindspotWarning
 from blindspot_pp.labels import Labels
 from blindspot_pp.labels.files import read_labels
-from blindspot_pp.labels.files.containers import sources
 
 ACCENTED = [(item, who, label.replace("cat", "chèvre")) for item, who, label in VOTES]
 
@@ -164,18 +162,12 @@ def test_a_malformed_file_is_refused_with_its_place(content, message):
         read(content)
 
 
-def test_a_file_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 1000)
-    with pytest.raises(ValueError, match="the limit; save it as Parquet"):
-        read(gzip.compress(b"item,label\n" + b"1,a\n" * 1000))
-
-
 def test_sources(tmp_path):
     assert read_labels(io.StringIO("item,label\n1,a\n")).n_labels == 1
     with pytest.raises(FileNotFoundError, match=r"absent\.csv: no such file"):
         read_labels(tmp_path / "absent.csv")
-    with pytest.raises(TypeError, match="a path or an open file, not a DataFrame"):
-        read_labels(pd.DataFrame())
+    with pytest.raises(TypeError, match="an open file or a table, not a dict"):
+        read_labels({})
     with pytest.raises(ValueError, match="each file once"):
         read_labels([tmp_path / "a.csv", tmp_path / "." / "a.csv"])
     with pytest.raises(ValueError, match="no Parquet file"):

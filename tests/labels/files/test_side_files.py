@@ -90,3 +90,18 @@ def test_whole_numbers_stay_whole_beside_a_blank_row():
 def test_annotators_are_matched_by_id(labels):
     table = read_annotators(stream("worker,accuracy\n2,0.9\n01,0.6\n"), labels)
     assert table["accuracy"].to_dict() == {2: 0.9, "01": 0.6}
+
+
+@pytest.mark.parametrize("rows", ["0,1;2.566\n0,2;1.100", "1;870\n2;2.566", "1;0,5\n2;2.566"])
+def test_points_that_may_separate_thousands_are_not_guessed(rows):
+    with pytest.raises(ValueError, match=r"line \d has 2.566 in the column 'y', whose point"):
+        read_table(stream(f"x;y\n{rows}\n"))
+    assert read_table(stream("x;y\n1;2.566\n2;1.100\n"))["y"].tolist() == [2.566, 1.1]
+
+
+def test_a_history_has_shares_or_names_the_line(labels):
+    table = read_annotators(stream("worker,accuracy\n2,90%\n1,0.6\n"), labels)
+    assert table["accuracy"].tolist() == [0.9, 0.6]
+    for cell in "good", "90":
+        with pytest.raises(ValueError, match=f"the stream: line 4 has '?{cell}"):
+            read_annotators(stream(f"worker,accuracy\n2,0.9\n,\n1,{cell}\n"), labels)

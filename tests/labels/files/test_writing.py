@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from label_files import votes_in
 
-from blindspot_pp.labels.files import check_destinations, read_labels, read_table, write_table
+from blindspot_pp.labels.files import read_labels, read_table, write_table
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =2", "'=1+1", "''@x", '=A("a,b")']
 KINDS = ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "xlsx"]
@@ -79,12 +79,3 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, column):
     with pytest.raises(ValueError, match=r"write \.csv or \.parquet instead"):
         write_table(pd.DataFrame({"item": column}), path)
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("in.csv", "also an input"), ("no/out.csv", "folder that exists"), ("a.xls", r"a \.xls file")],
-)
-def test_a_bad_destination_is_refused_early(tmp_path, name, message):
-    with pytest.raises(ValueError, match=message):
-        check_destinations([tmp_path / name], [tmp_path / "in.csv"])

@@ -1,5 +1,6 @@
 """Krippendorff's alpha."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -14,16 +15,23 @@ from blindspot_pp.notices import listing
 Level = Literal["nominal", "ordinal", "interval"]
 
 
-def krippendorff_alpha(labels: Any, level: Level = "nominal") -> float:
+def krippendorff_alpha(
+    labels: Any, level: Level = "nominal", *, classes: Iterable[Hashable] | None = None
+) -> float:
     """How far annotators agree beyond chance: 1 is always, and 0 is no more than by chance.
 
     `labels` is anything that `aggregate` takes. With `level="ordinal"` the order of the classes
     counts, and with `"interval"` their numeric values. An annotator's repeats on one item share
     one voice. It is NaN if no item has two annotators, or if their labels are all the same.
     """
-    data = as_labels(labels)
+    data = as_labels(labels, classes)
     if data.choices:
         raise ValueError("for several choices per answer, pass each of labels.choices in turn")
+    if level == "ordinal" and not data.has_order:
+        raise ValueError(
+            f"the ordinal level needs an order, and the classes ({listing(data.classes)}) are only "
+            "sorted by letter; declare it with classes=, or with an ordered Categorical"
+        )
     coincidences = _coincidences(data)
     totals = coincidences.sum(axis=0)
     distance = _distances(level, data.classes, totals)

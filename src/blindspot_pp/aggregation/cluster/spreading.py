@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.labels import columns
+from blindspot_pp.labels.checks.long import refuse_unread
 from blindspot_pp.labels.encoding import (
     MAX_CLASSES,
     Coded,
@@ -65,6 +66,10 @@ class SpreadLabels:
     ) -> "SpreadLabels":
         """Read a Dask DataFrame with one row per label, as `Labels.from_long` reads a table."""
         names = columns.long_columns(list(table.columns), item, annotator, label, pooled)
+        if label is None:
+            refuse_unread(name for name in table.columns if name not in names)
+        if classes is None and getattr(table[names[2]].dtype, "ordered", False):
+            classes = table[names[2]].cat.as_known().cat.categories
         roles = dict(zip(names, ("item", "annotator", "label"), strict=True))
         roles.pop(None, None)
         table = table[list(roles)].rename(columns=roles)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from blindspot_pp.aggregation.engine.forking import mark_started
 from blindspot_pp.aggregation.engine.kernel import accumulate, evidence
 from blindspot_pp.aggregation.engine.parameters import Items, Parameters
 from blindspot_pp.aggregation.engine.patterns import Patterns
@@ -49,6 +50,7 @@ class Tiled:
     """Patterns, copied to the device once and ready to be swept."""
 
     def __init__(self, patterns: Patterns, n_cells: int, n_threads: int | None = None) -> None:
+        mark_started()
         self._patterns = patterns
         priors = patterns.priors
         self.n_with_prior = float(patterns.weight[priors.row >= 0].sum()) if priors else 0.0

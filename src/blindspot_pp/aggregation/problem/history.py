@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.labels import columns
+from blindspot_pp.labels.checks.spellings import number
 from blindspot_pp.labels.encoding import class_codes, index_of
 from blindspot_pp.notices import listing, warn
-
-_ACCURACY_NAMES = ("accuracy", "skill")
-_COUNT_NAMES = ("count", "n", "labels", "nlabels")
 
 
 class Record(NamedTuple):
@@ -89,12 +87,18 @@ def _accuracy_table(history: Any) -> pd.DataFrame:
     if (ids := columns.usual_column(frame.columns, "annotator")) is not None:
         frame = frame.set_index(ids)
     named = {columns.plain_name(name): frame[name] for name in frame.columns}
-    accuracy = next((named[name] for name in _ACCURACY_NAMES if name in named), None)
+    accuracy = next((named[name] for name in columns.ACCURACY_NAMES if name in named), None)
     if accuracy is None:
         raise ValueError(f"history needs a column called accuracy; it has {listing(frame.columns)}")
-    count = next((named[name] for name in _COUNT_NAMES if name in named), np.nan)
-    table = pd.DataFrame({"accuracy": accuracy, "count": count}).astype(float)
-    bad = ~table["accuracy"].between(0, 1) | (table["count"] < 0) | table.index.duplicated()
+    count = next((named[name] for name in columns.EXPERIENCE_NAMES if name in named), np.nan)
+    table = pd.DataFrame({"accuracy": accuracy, "count": count})
+    is_given, table = table.notna(), table.map(number).astype(float)
+    bad = (
+        (is_given & table.isna()).any(axis=1)
+        | ~table["accuracy"].between(0, 1)
+        | (table["count"] < 0)
+        | table.index.duplicated()
+    )
     if (bad := bad | np.isinf(table["count"])).any():
         raise ValueError(
             "history needs one row per annotator, with an accuracy from 0 to 1 and a count of 0 or "

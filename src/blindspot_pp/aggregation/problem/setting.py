@@ -16,6 +16,7 @@ from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import listing
 
 MAX_CONFUSION_ENTRIES = 250_000_000
+_FEW_ENTRIES, _MOST_ENTRIES_PER_LABEL = 10_000_000, 2_000
 MAX_PROBABILITIES = 1_000_000_000
 
 
@@ -121,7 +122,14 @@ def make_setting(
 
 
 def check_size(labels: Labels) -> None:
-    """Refuse labels whose table of probabilities would not fit in memory."""
+    """Refuse labels whose tables would not fit in memory, or dwarf them."""
+    n_entries = 0 if labels.choices else len(labels.annotators) * len(labels.classes) ** 2
+    if n_entries > max(_FEW_ENTRIES, _MOST_ENTRIES_PER_LABEL * len(labels.cell)):
+        raise ValueError(
+            f"{len(labels.annotators):,} annotators with {len(labels.classes):,} classes need "
+            f"{n_entries:,} confusion entries, far more than {labels.n_labels:,} labels can fill; "
+            "pool the annotators with --pooled or pooled=True"
+        )
     if len(labels.items) * len(labels.classes) > MAX_PROBABILITIES:
         raise ValueError(
             f"{len(labels.items):,} items with {len(labels.classes)} classes need more than "

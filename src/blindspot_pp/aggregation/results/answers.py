@@ -9,6 +9,7 @@ import pandas as pd
 from blindspot_pp.aggregation.analysis.scores import TIE_TOLERANCE
 from blindspot_pp.aggregation.methods.base import Fit
 from blindspot_pp.labels.table import Labels
+from blindspot_pp.notices import printable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +106,7 @@ class Answers:
         return pd.DataFrame(columns, copy=False).reset_index()
 
     def __repr__(self) -> str:
-        return f"Answers for {self.data!r}\n{self.items[['label', 'confidence']]}"
+        return printable(f"Answers for {self.data!r}\n{self.items[['label', 'confidence']]}")
 
     def _named(self, codes: np.ndarray, present: np.ndarray) -> pd.Series:
         classes = self.data.classes.to_series()

@@ -58,9 +58,9 @@ def command(
         spread = aggregate_folder(scheduler, labels, model, chosen, output, proba)
         print(_outcome(spread, chosen.name), file=sys.stderr)
         return
-    from blindspot_pp.labels.files import check_destinations, write_table
+    from blindspot_pp.labels.files import check_table_names, write_table
 
-    check_destinations([output, annotators_output], [*labels.files, model.gold], others=[save])
+    check_table_names(output, annotators_output)
     with ThreadPoolExecutor(1) as pool:  # loading JAX takes as long as reading a large file
         pool.submit(importlib.import_module, "jax")
         reading = labels.read()

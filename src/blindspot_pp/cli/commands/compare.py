@@ -42,7 +42,7 @@ def command(
     """Show each method's class shares, agreement and time, and its scores against a truth."""
     from blindspot_pp.aggregation.comparison import USUAL_METHODS, compare
     from blindspot_pp.aggregation.methods.table import as_method
-    from blindspot_pp.labels.files import check_destinations, read_truth, write_table
+    from blindspot_pp.labels.files import check_table_names, read_truth, write_table
     from blindspot_pp.storage import atomic_write
 
     chosen = [as_method(name) for name in split(methods) or USUAL_METHODS]
@@ -50,8 +50,7 @@ def command(
         raise ValueError(f"cannot draw {plot}; end the name with {', '.join(_PICTURES)}")
     if plot is not None and all(method.name != "bayes" for method in chosen):
         raise ValueError("--plot draws the posterior; add bayes to --methods")
-    inputs = [*labels.files, truth, model.gold, model.history]
-    check_destinations([output, disagreements], inputs, others=[plot])
+    check_table_names(output, disagreements)
     reading = labels.read()
     known = None if truth is None else read_truth(truth, reading.labels)
     comparison = compare(reading.labels, chosen, known, **model.arguments(reading))

@@ -1,8 +1,9 @@
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from blindspot_pp.notices import say
 
 if TYPE_CHECKING:
     from blindspot_pp.classifier import BlindSpotDetector
@@ -55,10 +56,10 @@ def command(
     import pandas as pd
 
     from blindspot_pp.classifier import BlindSpotDetector
-    from blindspot_pp.labels.files import check_destinations, read_table, write_table
+    from blindspot_pp.labels.files import check_table_names, read_table, write_table
     from blindspot_pp.oil.logs import naming, observation_columns, read_feedback
 
-    check_destinations([output], [log, table], others=[save])
+    check_table_names(output)
     reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "delimiter": delimiter}
     labelled = read_feedback(log, features=feature, feedback=feedback, exact=exact, **reading)
     rows = observations = pd.DataFrame(labelled.observations)
@@ -79,7 +80,7 @@ def command(
     ).fit(*labelled)
     chance = detector.predict_proba(observations)[:, 1]
     scores = rows.assign(blind_spot=chance, ask=(chance > detector.threshold_).astype(int))
-    print(_summary(detector, len(labelled.feedback), scores["ask"].mean()), file=sys.stderr)
+    say(_summary(detector, len(labelled.feedback), scores["ask"].mean()))
     if save:
         detector.save(save)
     write_table(scores.iloc[detector.suggest(observations, suggest)] if suggest else scores, output)

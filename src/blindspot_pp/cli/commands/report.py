@@ -36,12 +36,11 @@ def command(
     """Write one offline page: what is settled, what to review, which annotators to look at."""
     from blindspot_pp.aggregation.api import aggregate
     from blindspot_pp.aggregation.methods.table import as_method
-    from blindspot_pp.labels.files import check_destinations, read_truth
+    from blindspot_pp.labels.files import read_truth, write_out
     from blindspot_pp.notices import BlindspotWarning
     from blindspot_pp.report import html_report, write_report
 
     chosen = as_method(method)
-    check_destinations([], [*labels.files, truth, model.gold, model.history], others=[output])
     reading = labels.read()
     known = None if truth is None else read_truth(truth, reading.labels)
     with warnings.catch_warnings(record=True) as caught:
@@ -54,7 +53,8 @@ def command(
     names = ", ".join(path.name for path in labels.files if str(path) != "-")
     title = title or f"Labels in {names or 'standard input'}"
     if output is None or str(output) == "-":
-        sys.stdout.buffer.write(html_report(result, known, title=title, notes=notes).encode())
+        page = html_report(result, known, title=title, notes=notes)
+        write_out(lambda stream: stream.write(page.encode()))
     else:
         write_report(result, output, known, title=title, notes=notes)
     print(result, file=sys.stderr)

@@ -13,10 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from blindspot_pp.labels.encoding import NAN_TEXT
+
 SPACES = " \u00a0\u3000"
 SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!")
-NOT_AVAILABLE = ("NA", "NaN", "nan")  # as R and pandas write a missing value
+NOT_AVAILABLE = ("NA", *NAN_TEXT)  # as R and pandas write a missing value
+UNTICKED = {"true": "false", "on": "off", "yes": "no", "y": "n", "checked": "unchecked", "1": "0"}
 
+_ELEMENT = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.-]+)"""
 # 007 and 2E1 are codes, and 1,000 is not 1.
 _WHOLE_NUMBER = re.compile(
     r"[+-]?(0|[1-9]\d{0,17})(\.0*|,00?|\.\d+[eE][+-]?\d{1,2}|[eE][+-]\d{1,2})?", re.ASCII
@@ -44,19 +48,38 @@ def whole_number(spelling: str) -> int | None:
     spelling = spelling.replace("\N{MINUS SIGN}", "-")
     if not _WHOLE_NUMBER.fullmatch(spelling):
         return None
-    number = Decimal(spelling.replace(",", "."))
-    return int(number) if number == int(number) and abs(number) < 2**63 else None
+    exact = Decimal(spelling.replace(",", "."))
+    return int(exact) if exact == int(exact) and abs(exact) < 2**63 else None
+
+
+def number(value: Any) -> float:
+    """A cell such as `0.5`, `0,5` or `50%` as a number, or else NaN."""
+    spelling = text(value).strip()
+    spelling = spelling.replace(
+        ",", "" if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", spelling) else "."
+    )
+    try:
+        return float(spelling.removesuffix("%")) / (100 if spelling.endswith("%") else 1)
+    except ValueError:
+        return np.nan
 
 
 def neat(value: Any) -> str:
     """A label less what cannot make it another class: spacing, and how a number is written."""
     spelling = " ".join(unicodedata.normalize("NFC", text(value)).split())
-    return spelling if (number := whole_number(spelling)) is None else str(number)
+    return spelling if (whole := whole_number(spelling)) is None else str(whole)
 
 
 def folded(value: Any) -> str:
     """A label less what probably does not: letter case, and the width of its characters."""
     return neat(unicodedata.normalize("NFKC", text(value))).casefold()
+
+
+def unticked(ticked: str) -> str:
+    """The opposite of what a ticked box says, in the same letter case."""
+    if (word := UNTICKED.get(folded(ticked))) is None:
+        return f"not {ticked}"
+    return word.upper() if ticked.isupper() else word.title() if ticked.istitle() else word
 
 
 class ClassFinder:
@@ -78,9 +101,11 @@ class ClassFinder:
 
 
 def listed(cell: str) -> list[Any] | None:
-    """The choices in a cell that holds a list as JSON or Python writes it."""
+    """The choices in a cell that holds a list as JSON, Python or NumPy writes it."""
     if cell[:1] + cell[-1:] not in ("[]", "{}"):
         return None
+    if re.fullmatch(rf"\[\s*{_ELEMENT}(\s+{_ELEMENT})+\s*]", cell):  # Python would join these
+        cell = f"[{','.join(re.findall(_ELEMENT, cell))}]"
     for parse in json.loads, ast.literal_eval:
         try:
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):

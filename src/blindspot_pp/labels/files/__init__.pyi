@@ -2,10 +2,12 @@ from .options import Options as Options
 from .reading import Reading as Reading
 from .reading import read_files as read_files
 from .reading import read_labels as read_labels
+from .reading import read_questions as read_questions
 from .side_files import find_classes as find_classes
 from .side_files import find_ids as find_ids
 from .side_files import read_annotators as read_annotators
 from .side_files import read_table as read_table
 from .side_files import read_truth as read_truth
-from .writing import check_destinations as check_destinations
+from .writing import check_table_names as check_table_names
+from .writing import write_out as write_out
 from .writing import write_table as write_table

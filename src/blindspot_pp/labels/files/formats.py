@@ -5,11 +5,20 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from blindspot_pp.labels.columns import usual_column
-from blindspot_pp.labels.files.containers.sources import File, read_sheet
-from blindspot_pp.labels.files.exports import argilla, label_studio, mturk, prodigy, toloka
+from blindspot_pp.labels.columns import platform_of, usual_column
+from blindspot_pp.labels.files.exports import (
+    appen,
+    argilla,
+    inspect_ai,
+    label_studio,
+    mturk,
+    prodigy,
+    sagemaker,
+    toloka,
+    zooniverse,
+)
 from blindspot_pp.labels.files.layouts import long, matrices, wide
-from blindspot_pp.labels.files.options import Options
+from blindspot_pp.labels.files.options import ALL, Options
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Shape, Sheet
 from blindspot_pp.notices import listing
@@ -20,23 +29,31 @@ _FIXED_ANNOTATOR = ("item", "label", "question")
 
 
 class Format(NamedTuple):
-    read: Callable[[Sheet, Options], Responses]
+    read: Callable[[Sheet, Options], Responses | dict[str, Responses]]
+    """Gives the responses, by question if the format has questions."""
     takes: tuple[str, ...]
     """The options about columns that apply to it."""
     proves: Callable[[Sheet], bool] | None = None
+    """For a nested export. `platform_of` knows those that are plain tables."""
     shape: Shape = Shape()
+    as_one: bool = False
+    """Whether its files are read as one sheet, since each alone does not show what an item is."""
 
 
 FORMATS = {
-    "long": Format(long.read_long, _ANY_COLUMNS),
+    "long": Format(long.read_long, _COLUMN_OPTIONS),
     "wide": Format(wide.read_wide, ("item", "annotator", "weights")),
     "grouped": Format(wide.read_grouped, ("item", "annotator", "weights")),
     "counts": Format(matrices.read_counts, ("item",)),
-    "mturk": Format(mturk.read, _ANY_COLUMNS, mturk.proves),
-    "toloka": Format(toloka.read, _ANY_COLUMNS, toloka.proves),
+    "mturk": Format(mturk.read, _ANY_COLUMNS),
+    "toloka": Format(toloka.read, _ANY_COLUMNS),
+    "appen": Format(appen.read, _ANY_COLUMNS),
+    "zooniverse": Format(zooniverse.read, _ANY_COLUMNS),
     "label-studio": Format(label_studio.read, _FIXED_ANNOTATOR, label_studio.proves),
-    "prodigy": Format(prodigy.read, _ANY_COLUMNS, prodigy.proves),
+    "prodigy": Format(prodigy.read, _ANY_COLUMNS, as_one=True),
     "argilla": Format(argilla.read, _FIXED_ANNOTATOR, argilla.proves),
+    "sagemaker": Format(sagemaker.read, ("label", "question"), sagemaker.proves, as_one=True),
+    "inspect": Format(inspect_ai.read, ("label", "question"), inspect_ai.proves, as_one=True),
     "snorkel": Format(
         matrices.read_snorkel, ("item", "annotator"), shape=Shape(header=False, delimiters=",;\t ")
     ),
@@ -47,23 +64,27 @@ FORMATS = {
         long.read_get_another_label, (), shape=Shape(header=False, delimiters="\t", quoted=False)
     ),
 }
-_SHORT_NAMES = {"gal": "get-another-label", "count": "counts"}
+_SHORT_NAMES = {"gal": "get-another-label", "count": "counts", "crowdflower": "appen"}
 # A user may well name these, but the kind of file is known from its contents.
 _FILE_KINDS = ("auto", "csv", "tsv", "parquet", "json", "jsonl", "xlsx")
 
 
-def read_responses(file: File, options: Options) -> tuple[str, Responses, list[str]]:
-    """The file's format, its responses, and notes on the choices made in reading it."""
-    name = _format_name(options.format)
-    sheet = read_sheet(file, options, Shape() if name is None else FORMATS[name].shape)
-    name = name or _recognise(sheet, options)
+def read_responses(name: str, sheet: Sheet, options: Options) -> dict[str, Responses]:
+    """The responses to each question that is wanted."""
     for option in _COLUMN_OPTIONS:
-        if getattr(options, option) is not None and option not in FORMATS[name].takes:
+        given = getattr(options, option)
+        if (
+            given is not None
+            and option not in FORMATS[name].takes
+            and (option, given) != ("question", ALL)
+        ):
             raise ValueError(f"--{option} does not apply to the {name} format")
-    return name, replace(FORMATS[name].read(sheet, options), unended=sheet.unended), sheet.notes
+    found = FORMATS[name].read(sheet, options)
+    by_question = found if isinstance(found, dict) else {"label": found}
+    return {question: replace(r, unended=sheet.unended) for question, r in by_question.items()}
 
 
-def _format_name(asked: str | None) -> str | None:
+def format_name(asked: str | None) -> str | None:
     """The name in `FORMATS`, however it was spaced, or None to go by the columns."""
     bare = "".join(filter(str.isalnum, str(asked).casefold()))
     if asked is None or bare in _FILE_KINDS:
@@ -77,7 +98,10 @@ def _format_name(asked: str | None) -> str | None:
     raise ValueError(f"unknown format {asked!r}; choose from {listing(FORMATS, 20)}{hint}")
 
 
-def _recognise(sheet: Sheet, options: Options) -> str:
+def recognise(sheet: Sheet, options: Options) -> str:
+    """A platform's export goes before any usual name, which may be that of a data field."""
+    if (platform := platform_of(sheet.names)) is not None:
+        return platform
     for name, candidate in FORMATS.items():
         if candidate.proves is not None and candidate.proves(sheet):
             return name

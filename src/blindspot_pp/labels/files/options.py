@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 Spellings = Literal["check", "merge", "keep"]
 Repeats = Literal["keep", "last"]
+ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,10 @@ class Options:
     """The column that holds the labels."""
     pooled: bool = False
     """Whether to ignore who gave each label, and treat all as one source."""
-    question: str | None = None
-    """The question to read, in a file that answers several."""
+    question: str | Sequence[str] | None = None
+    """The question to read, of several. With "all" or a list, the result is `Questions`."""
     weights: str | None = None
-    """The column of a grouped table that counts the items with each row's pattern."""
+    """The column that counts a grouped table's items, or a long table's labels."""
     classes: Sequence[object] | None = None
     """Every class, in order. No two of them are ever merged."""
     missing: object = None
@@ -53,6 +54,10 @@ class Options:
             object.__setattr__(self, "multi", True)
         if self.delimiter is not None and len(self.delimiter) != 1:
             raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
+
+    @property
+    def wants_several(self) -> bool:
+        return self.question == ALL or not isinstance(self.question, str | None)
 
 
 def several(value: Any) -> list[Any]:

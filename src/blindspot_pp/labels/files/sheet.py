@@ -1,19 +1,16 @@
 """`Sheet`: the named columns of one file, whatever it was saved as."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, require_column
+from blindspot_pp.labels.columns import USUAL_NAMES, plain_name, platform_of, require_column
 from blindspot_pp.labels.files.options import Options, several
 
 HEAD_ROWS = 40  # the header is among this many rows
-_MOST_EMPTY_CELLS = 10**7
-_ASIDE = re.compile(r"(^|[\W_])(comment|feedback|note|remark|time|timing|duration)s?($|[\W_\d])")
-_TRUTH_NAMES = ("truth", "gold", "groundtruth", "truelabel", "goldlabel", "trueclass", "golden")
+FILE = "(file)"  # in files that are read as one sheet, the column of their names
 
 
 class Shape(NamedTuple):
@@ -41,6 +38,8 @@ class Sheet:
     """The last cell, if no line end shows that it is whole."""
     values: Callable[[str], list[Any]] | None = None
     """A column's nested values, where `read` gives them as text."""
+    is_one_object: bool = False
+    """Whether the file is one JSON object, and not a list."""
 
     def find(self, *wanted: str) -> str | None:
         """The column with one of these names, exactly or else apart from case and spacing."""
@@ -61,20 +60,14 @@ class Sheet:
     def optional(self, *wanted: str) -> pa.ChunkedArray | None:
         return None if self.find(*wanted) is None else self.column(*wanted)
 
+    def nested(self, name: str) -> list[Any]:
+        return self.values(name) if self.values else self.column(name).to_pylist()
+
     def records(self, *names: str) -> list[dict[str, Any]]:
         """The rows with their nested values, in those of `names` that exist."""
         present = [name for name in dict.fromkeys(names) if name in self.names] or self.names[:1]
-        columns = map(self.values or (lambda name: self.column(name).to_pylist()), present)
-        return [dict(zip(present, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def check_not_hollow(n_rows: int, n_columns: int, n_filled: int) -> None:
-    """A few stray values can span a table that is too large to hold."""
-    if n_rows * n_columns > max(_MOST_EMPTY_CELLS, 100 * n_filled):
-        raise ValueError(
-            f"it spans {n_rows:,} rows and {n_columns:,} columns, nearly all empty; delete any "
-            "stray cells far from the table, or save it with one row per label"
-        )
+        rows = zip(*map(self.nested, present), strict=True)
+        return [dict(zip(present, row, strict=True)) for row in rows]
 
 
 def find_header(rows: Sequence[Sequence[str]], options: Options) -> int:
@@ -90,20 +83,13 @@ def find_header(rows: Sequence[Sequence[str]], options: Options) -> int:
 
 def roles_named(row: Sequence[str], options: Options) -> int:
     """For how many of item, annotator and label the row has a column name."""
+    if platform_of(row):
+        return len(USUAL_NAMES)
     names = {plain_name(cell) for cell in row}
     return sum(
         not names.isdisjoint([*first, *second, *map(plain_name, several(getattr(options, role)))])
         for role, (first, second) in USUAL_NAMES.items()
     )
-
-
-def is_aside(name: str) -> bool:
-    """Whether a column is named like a comment box or a timing."""
-    return _ASIDE.search(name.casefold()) is not None
-
-
-def is_truth(name: str) -> bool:
-    return plain_name(name) in _TRUTH_NAMES
 
 
 def _bare(name: str) -> str:

@@ -9,18 +9,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, ClassFinder, listed, text
-from blindspot_pp.labels.columns import USUAL_NAMES, usual_column
+from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, ClassFinder, listed, number, text
+from blindspot_pp.labels.columns import (
+    ACCURACY_NAMES,
+    EXPERIENCE_NAMES,
+    USUAL_NAMES,
+    is_truth,
+    plain_name,
+    usual_column,
+)
 from blindspot_pp.labels.encoding import index_of
 from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.containers.sources import File, Source, opened, read_sheet
 from blindspot_pp.labels.files.gathering import code_labels
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.sheet import Shape, Sheet, is_truth, roles_named
+from blindspot_pp.labels.files.sheet import Shape, Sheet, roles_named
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing, warn
 
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d{1,2}|\d{4,})$|^([+-]?0),(\d+)$"  # 1,234 could be a thousand
+_PLAIN_OR_COMMA = r"^([+-]?[\d.]+(,\d+)?)?$"
+_THOUSANDS_POINTS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$"
 _GROUPED_DIGITS = r"^[+-]?(\d+|\d{1,3}([., \x{a0}\x{202f}]\d{3})+)([.,]\d+)?$"
 
 
@@ -31,23 +40,30 @@ def read_table(source: Source, text: Iterable[str] = (), **options: Any) -> pd.D
     `text`. Only an empty cell is missing. `options` are `sheet`, `encoding` and `delimiter`.
     """
     with opened(source) as file:
-        sheet = read_sheet(file, Options(**options), Shape())
-        as_text = {sheet.find(name) for name in text}
-        columns = {}
-        for index, name in enumerate(sheet.names):
-            column = sheet.read(index)
-            if sheet.kind != "typed":
-                column = cells.tidy(column) if sheet.kind == "text" else column
-                column = pc.if_else(pc.equal(column, ""), None, column)
-                column = column if name in as_text else _numbers_if_all_are(column, name)
-            if name or column.null_count < len(column):
-                columns[sheet.require(name) if name else f"column {index + 1}"] = column
-        filled = np.any([column.is_valid().to_numpy() for column in columns.values()], axis=0)
-        if not filled.any():
-            raise ValueError("the table has no rows")
-        names = pa.array(columns, pa.string())
-        names = cells.tidy(names) if sheet.kind == "text" else names
-        return pa.table(list(columns.values()), names.to_pylist()).filter(filled).to_pandas()
+        return _table(read_sheet(file, Options(**options), Shape()), text)[0]
+
+
+def _table(sheet: Sheet, text: Iterable[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table, and each of its rows' position in the sheet."""
+    as_text = {sheet.find(name) for name in text}
+    columns = {}
+    for index, name in enumerate(sheet.names):
+        column = sheet.read(index)
+        if sheet.kind != "typed":
+            column = cells.tidy(column) if sheet.kind == "text" else column
+            column = pc.if_else(pc.equal(column, ""), None, column)
+            if name not in as_text:
+                _refuse_thousands_points(column, name, sheet)
+                column = _numbers_if_all_are(column, name)
+        if name or column.null_count < len(column):
+            columns[sheet.require(name) if name else f"column {index + 1}"] = column
+    filled = np.any([column.is_valid().to_numpy() for column in columns.values()], axis=0)
+    if not filled.any():
+        raise ValueError("the table has no rows")
+    names = pa.array(columns, pa.string())
+    names = cells.tidy(names) if sheet.kind == "text" else names
+    table = pa.table(list(columns.values()), names.to_pylist()).filter(filled)
+    return table.to_pandas(), np.flatnonzero(filled)
 
 
 def read_truth(source: Source, labels: Labels, **options: Any) -> pd.Series:
@@ -99,7 +115,24 @@ def read_truth(source: Source, labels: Labels, **options: Any) -> pd.Series:
 
 def read_annotators(source: Source, labels: Labels) -> pd.DataFrame:
     """A table about annotators, for `history=`, indexed by the ids that `labels` has for them."""
-    table = read_table(source, text=[*USUAL_NAMES["annotator"][0], "class"])
+    with opened(source) as file:
+        sheet = read_sheet(file, Options(), Shape())
+        table, rows = _table(sheet, [*USUAL_NAMES["annotator"][0], "class"])
+        for name in (
+            name for name in table if plain_name(name) in (*ACCURACY_NAMES, *EXPERIENCE_NAMES)
+        ):
+            numbers = table[name].map(number).astype(float)
+            limit, wanted = (
+                (1, "a share such as 0.9 or 90%")
+                if plain_name(name) in ACCURACY_NAMES
+                else (np.inf, "a count")
+            )
+            if (wrong := table[name].notna() & ~numbers.between(0, limit)).any():
+                raise ValueError(
+                    f"{sheet.place(rows[wrong.idxmax()])} has "
+                    f"{listing(table[name][wrong].iloc[:1])} in the column {name!r}; give {wanted}"
+                )
+            table[name] = numbers
     ids = usual_column(table.columns, "annotator") or table.columns[0]
     index = index_of(find_ids(table.pop(ids).tolist(), labels.annotators), "annotator")
     if labels.choices and "class" in table:
@@ -161,6 +194,38 @@ def _truth_columns(
     if not item or truth is None:
         raise ValueError(f"it needs the columns item and truth, but has {listing(names, 20)}")
     return sheet, cells.joined([sheet.column(name) for name in item]), sheet.column(str(truth))
+
+
+def _all_match(column: pa.ChunkedArray, every: str, some: str) -> bool:
+    def holds(part: pa.ChunkedArray) -> bool:
+        return pc.all(pc.match_substring_regex(part, every), min_count=0).as_py()
+
+    return (
+        holds(column[:100])
+        and holds(column)
+        and bool(pc.any(pc.match_substring_regex(column, some)).as_py())
+    )
+
+
+def _refuse_thousands_points(column: pa.ChunkedArray, name: str, sheet: Sheet) -> None:
+    """2.566 may be thousands beside decimal commas, or beside whole hundreds that have no point."""
+    others = r"^[+-]?\d{1,3}(,\d+)?$"
+    if sheet.kind != "text" or not _all_match(
+        column, f"{_THOUSANDS_POINTS}|{others}", _THOUSANDS_POINTS
+    ):
+        return
+    is_pointed = pc.match_substring_regex(column, _THOUSANDS_POINTS)
+    has_hundreds = pc.any(pc.match_substring_regex(column, r"^[+-]?[1-9]\d\d$")).as_py()
+    is_lower = pc.all(pc.match_substring_regex(column.filter(is_pointed), r"^[+-]?\d\d?\.")).as_py()
+    tidied = (cells.tidy(sheet.read(index)) for index in range(len(sheet.names)))
+    has_decimal_commas = any(_all_match(one, _PLAIN_OR_COMMA, _DECIMAL_COMMA) for one in tidied)
+    if has_decimal_commas or (has_hundreds and is_lower):
+        row = pc.index(is_pointed, True).as_py()
+        raise ValueError(
+            f"{sheet.place(row)} has {column[row].as_py()} in the column {name!r}, whose point may "
+            "separate thousands or decimals; save the numbers without thousands separators, and "
+            "with one kind of decimal mark"
+        )
 
 
 def _numbers_if_all_are(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:

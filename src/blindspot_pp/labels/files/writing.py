@@ -5,8 +5,9 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 
 from blindspot_pp.labels.checks.spellings import text
 from blindspot_pp.labels.files.cleaning import cells
-from blindspot_pp.notices import listing
+from blindspot_pp.notices import listing, printable
 from blindspot_pp.progress import progress
 from blindspot_pp.storage import atomic_write
 
@@ -39,9 +40,7 @@ def write_table(table: pd.DataFrame, path: Destination = None) -> None:
     """
     write = _writer(path)
     if path is None or str(path) == "-":
-        sys.stdout.flush()
-        write(table, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        write_out(partial(write, table))
         return
     with atomic_write(path) as scratch, scratch.open("wb") as stream:
         if str(path).lower().endswith(".gz"):
@@ -51,24 +50,21 @@ def write_table(table: pd.DataFrame, path: Destination = None) -> None:
             write(table, stream)
 
 
-def check_destinations(
-    tables: Iterable[Destination], inputs: Iterable[Destination], others: Iterable[Destination] = ()
-) -> None:
-    """Before any long work, refuse outputs that cannot be written or would replace another file.
+def write_out(write: Callable[[Any], object]) -> None:
+    """Write to standard output. A pipe gets the exact bytes, and a terminal only text."""
+    sys.stdout.flush()
+    if sys.stdout.isatty():
+        write(held := io.BytesIO())
+        sys.stdout.write(printable(held.getvalue().decode()))
+    else:
+        write(sys.stdout.buffer)
+    sys.stdout.flush()
 
-    `tables` are paths for `write_table`, and `others` those of any other output.
-    """
-    tables = list(tables)
-    for path in tables:
+
+def check_table_names(*paths: Destination) -> None:
+    """Before any long work, refuse a kind of file that `write_table` does not write."""
+    for path in paths:
         _writer(path)
-    taken = {Path(path).resolve() for path in inputs if path is not None}
-    for path in (path for path in (*tables, *others) if path is not None and str(path) != "-"):
-        target = Path(path).resolve()
-        if target.is_dir() or not target.parent.is_dir():
-            raise ValueError(f"cannot write {path}: name a file in a folder that exists")
-        if target in taken and not target.is_char_device():
-            raise ValueError(f"{path} is also an input or another output; write to another file")
-        taken.add(target)
 
 
 def names_a_table(path: Destination) -> bool:

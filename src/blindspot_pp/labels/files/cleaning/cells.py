@@ -1,6 +1,6 @@
 """From cells to text and to integer codes, without ever changing an id."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -48,6 +48,18 @@ def joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pc.if_else(pc.equal(ids, " | " * (len(columns) - 1)), "", ids)
 
 
+def keyed(key: pa.ChunkedArray, part: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The id of a part of an assignment, or none where the assignment has none."""
+    return pc.if_else(pc.equal(as_text(key), ""), "", joined([key, part]))
+
+
+def mapped(column: pa.ChunkedArray, change: Callable[[Any], Any]) -> pa.ChunkedArray:
+    """The column with `change` made to each filled cell."""
+    codes, values = code_cells(column)
+    changed = column_of([*map(change, values.tolist()), None])
+    return changed.take(np.where(codes < 0, len(values), codes))
+
+
 def one_id(parts: Sequence[Any]) -> Any:
     """The id that `joined` makes of these values."""
     if len(parts) == 1:
@@ -58,13 +70,6 @@ def one_id(parts: Sequence[Any]) -> Any:
 def only_choice(value: Any) -> Any:
     """A list of one choice as that choice, and an empty one as no label."""
     return next(iter(value), None) if isinstance(value, list) and len(value) < 2 else value
-
-
-def is_fixed_by(groups: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether rows of the same group always have the same code."""
-    per_group = np.zeros(groups.max(initial=0) + 2, dtype=codes.dtype)
-    per_group[groups] = codes
-    return np.array_equal(per_group[groups], codes)
 
 
 def is_one_of(column: pa.ChunkedArray, *words: str) -> np.ndarray:

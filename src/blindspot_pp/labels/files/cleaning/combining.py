@@ -1,24 +1,28 @@
 """Joins the responses of several files, and keeps only the rows that count."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.labels.checks.spellings import text
 from blindspot_pp.labels.encoding import Coded
 from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.cleaning.installs import by_install
+from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.responses import GOLD, Responses
 from blindspot_pp.notices import listing
 
-_PER_ROW = ("item", "annotator", "label", "left_out", "key", "content")
+_PER_ROW = ("item", "annotator", "label", "left_out", "key", "content", "model")
 
 
-def combine(parts: Sequence[Responses]) -> Responses:
+def combine(files: Mapping[str, Responses], options: Options, notes: list[str]) -> Responses:
     """One set of responses. Items and annotators are the same where their ids are."""
-    if len(parts) == 1:
+    parts = list(files.values())
+    if len(parts) == 1 and not parts[0].stamps:
         return parts[0]
     if len({part.annotator is None for part in parts}) > 1:
         raise ValueError("only some of the files name annotators; to combine them, pass --pooled")
@@ -31,14 +35,19 @@ def combine(parts: Sequence[Responses]) -> Responses:
         file = int(np.searchsorted(starts, row, side="right")) - 1
         return parts[file].place(row - int(starts[file]))
 
-    def stack(name: str) -> Any:
-        columns = [getattr(part, name) for part in parts]
+    def stack(columns: list[Coded | None]) -> Any:
         blanks = (Coded(np.full(size, -1, np.int32), pd.Index([])) for size in sizes)
         filled = [column or blank for column, blank in zip(columns, blanks, strict=True)]
         return cells.concatenate(filled) if any(columns) else None
 
-    responses = Responses(**{name: stack(name) for name in _PER_ROW}, place=place)
+    stacked = {name: stack([getattr(part, name) for part in parts]) for name in _PER_ROW}
+    responses = Responses(**stacked, place=place, is_form=all(part.is_form for part in parts))
     _check_platform_ids(responses, starts)
+    if stamped := [part.stamps for part in parts if part.stamps]:
+        kind = next(kind for kind in stamped[0] if all(kind in others for others in stamped))
+        stamps = {kind: stack([part.stamps.get(kind) for part in parts])}
+        file = Coded(np.repeat(np.arange(len(parts)), sizes), pd.Index(files))
+        responses = by_install(replace(responses, stamps=stamps), file, options, notes)
     if any(part.count is not None for part in parts):
         counts = [
             np.ones(n, int) if p.count is None else p.count
@@ -46,7 +55,8 @@ def combine(parts: Sequence[Responses]) -> Responses:
         ]
         responses = replace(responses, count=np.concatenate(counts))
     if all(part.classes is not None for part in parts):
-        responses = replace(responses, classes=responses.label.values.tolist())
+        classes = {text(one): one for part in parts for one in part.classes or ()}
+        responses = replace(responses, classes=list(classes.values()))
     if any(part.weights is not None for part in parts):
         weights = np.concatenate(
             [np.ones(len(p.item.values), int) if p.weights is None else p.weights for p in parts]
@@ -100,7 +110,7 @@ def drop_non_votes(responses: Responses, left_out: Counter[str]) -> tuple[Respon
     return only_rows(responses, kept), is_gold[kept]
 
 
-def _numbered_on(parts: Sequence[Responses]) -> list[Responses]:
+def _numbered_on(parts: list[Responses]) -> list[Responses]:
     """Files without item ids follow one another, if they have the same annotators."""
     annotators = {part.annotator and frozenset(part.annotator.values) for part in parts}
     if len(annotators) > 1 or not all(part.numbered for part in parts):

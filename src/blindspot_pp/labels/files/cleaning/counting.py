@@ -6,42 +6,49 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from blindspot_pp.labels.checks.spellings import SPACES, SPREADSHEET_ERRORS, folded
-from blindspot_pp.labels.encoding import Coded, encode, in_order, recode
-from blindspot_pp.labels.files.cleaning.classes import Meanings, read_meanings
+from blindspot_pp.labels.checks.classes import Given, Meanings, Rules, read_meanings
+from blindspot_pp.labels.checks.ids import check_ids
+from blindspot_pp.labels.checks.spellings import UNTICKED, folded, text, unticked
+from blindspot_pp.labels.encoding import Coded, in_order, only_used
+from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.cleaning.combining import drop_non_votes, is_superseded, only_rows
-from blindspot_pp.labels.files.options import Options
-from blindspot_pp.labels.files.responses import Responses
+from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.responses import NO_LABEL, Responses
 from blindspot_pp.labels.layouts import Rows
 from blindspot_pp.labels.table import Labels
-from blindspot_pp.notices import counted, listing, warn
+from blindspot_pp.notices import counted, listing
 
 
 def count_votes(
-    responses: Responses, options: Options
-) -> tuple[Labels, pd.Series | None, list[str]]:
-    """The labels, the gold labels, and notes on all that was merged or left out."""
-    notes: list[str] = []
+    responses: Responses, options: Options, notes: list[str]
+) -> tuple[Labels, pd.Series | None]:
+    """The labels and the gold labels. `notes` gains all that was merged or left out."""
     left_out: Counter[str] = Counter()
     responses, is_gold = drop_non_votes(responses, left_out)
     if is_gold.any() and responses.annotator is not None:
         codes, ids = responses.annotator
         responses = replace(responses, annotator=Coded(np.where(is_gold, -1, codes), ids))
-    meanings = read_meanings(responses, options, notes)
+    missing = several(options.missing)
+    if responses.is_form and "" not in missing:
+        responses = replace(
+            responses, label=_with_unticked(responses.label, is_gold, options, notes)
+        )
+    classes = responses.classes if options.classes is None else options.classes
+    given = Given(responses.label, responses.annotator, responses.place, responses.unended)
+    rules = Rules(classes, missing, options.multi, options.separator, options.spellings)
+    meanings = read_meanings(given, rules, notes)
     answered = np.array([held is not None for held in meanings.choices] + [False])
     answered = answered[responses.label.codes]
-    _check_ids(responses, responses.item, answered, "item")
+    check_ids(responses.item, answered, "item", responses.place)
 
     gold = None
     if (is_gold & answered).any():
         gold = _gold(only_rows(responses, is_gold & answered), meanings, options, notes)
-    left_out["with no label"] += int(np.count_nonzero(~(answered | is_gold)))
+    left_out[NO_LABEL] += int(np.count_nonzero(~(answered | is_gold)))
     responses = only_rows(responses, answered & ~is_gold)
     if responses.annotator is not None:
-        _check_ids(responses, responses.annotator, True, "annotator")
+        check_ids(responses.annotator, True, "annotator", responses.place)
     if options.repeats == "last":
         if responses.annotator is None:
             raise ValueError("--repeats last needs annotators, but these labels are pooled")
@@ -49,7 +56,17 @@ def count_votes(
         left_out["replaced by a later label"] += int(earlier.sum())
         responses = only_rows(responses, ~earlier)
 
-    labels = (_with_choices if options.multi else _with_one_class)(responses, meanings)
+    labels = Labels.from_rows(
+        Rows(
+            responses.item if responses.in_order else in_order(responses.item),
+            responses.annotator and in_order(only_used(*responses.annotator)),
+            responses.label if options.multi else meanings.of(responses.label.codes),
+            responses.count,
+            responses.weights,
+            ordered=classes is not None,
+            choices=meanings if options.multi else None,
+        )
+    )
     if left_out := +left_out:
         reasons = ", ".join(f"{number:,} {why}" for why, number in left_out.most_common())
         notes.append(f"left out {counted(left_out.total(), 'row')}: {reasons}")
@@ -58,37 +75,28 @@ def count_votes(
             f"kept {counted(repeats, 'repeated label')} by the same annotator on the same item; "
             "--repeats last keeps only the last"
         )
-    return replace(labels, n_missing=left_out["with no label"]), gold, notes
+    return replace(labels, n_missing=left_out[NO_LABEL], notes=tuple(notes)), gold
 
 
-def _check_ids(responses: Responses, ids: Coded, needed: np.ndarray | bool, role: str) -> None:
-    if (nameless := (ids.codes < 0) & needed).any():
-        remedy = "fill it in" if role == "item" else "fill it in, or pass --pooled"
-        raise ValueError(
-            f"{responses.place(int(nameless.argmax()))} has a label but no {role} id "
-            f"({counted(int(nameless.sum()), 'such row')} in all); {remedy}"
-        )
-    if ids.values.inferred_type == "string":
-        lost = ids.values.isin(SPREADSHEET_ERRORS)
-        if lost.any() and (rows := np.append(lost, False)[ids.codes]).any():
-            raise ValueError(
-                f"{responses.place(int(rows.argmax()))} has the spreadsheet error "
-                f"{listing(ids.values[lost], 1)} for its {role} id; correct it"
-            )
-        _warn_if_alike(ids.values, role)
-
-
-def _warn_if_alike(ids: pd.Index, role: str) -> None:
-    """Items are often words, so only for annotators is letter case a likely slip."""
-    texts = pa.array(ids, pa.string())
-    forms = pc.utf8_trim(texts, SPACES)
-    if role == "annotator":
-        forms = pc.utf8_lower(pc.utf8_normalize(forms, "NFKC"))
-    if not forms.equals(texts) and (alike := forms.to_pandas().duplicated(keep=False)).any():
-        warn(
-            f"the {role} ids {listing(sorted(ids[alike], key=folded))} look alike, and are kept "
-            "apart; correct the file if they are the same"
-        )
+def _with_unticked(label: Coded, is_gold: np.ndarray, options: Options, notes: list[str]) -> Coded:
+    """A form reports only the boxes that were ticked, so there an empty cell is an answer."""
+    is_empty = (label.codes < 0) & ~is_gold
+    n_empty = int(np.count_nonzero(is_empty))
+    said = only_used(label.codes[~is_gold], label.values).values if n_empty else []
+    forms = set(map(folded, said[:100]))
+    is_one_box = len(forms) == 1 and forms.isdisjoint([*UNTICKED.values(), "[]"])
+    if options.multi and forms:
+        nothing = "[]"
+    elif is_one_box and (n_empty > 1 or forms <= UNTICKED.keys()):
+        nothing = unticked(text(said[0]))
+    else:
+        return label
+    notes.append(
+        f"read {counted(n_empty, 'empty answer')} as {nothing!r}, for boxes left unticked; "
+        "--missing '' takes them for no label"
+    )
+    values = cells.index_text(label.values).append(pd.Index([nothing]))
+    return Coded(np.where(is_empty, len(label.values), label.codes), values)
 
 
 def _gold(known: Responses, meanings: Meanings, options: Options, notes: list[str]) -> Any:
@@ -104,48 +112,6 @@ def _gold(known: Responses, meanings: Meanings, options: Options, notes: list[st
     lists = [[classes[code] for code in held] for held in choices[pairs["choice"]]]
     values = lists if options.multi else [only for (only,) in lists]
     return pd.Series(values, known.item.values[pairs["item"]], name="gold") if values else None
-
-
-def _with_one_class(responses: Responses, meanings: Meanings) -> Labels:
-    item = responses.item if responses.in_order else in_order(responses.item)
-    annotator = responses.annotator and encode(_categorical(responses.annotator))
-    codes = recode(responses.label.codes, [held[0] if held else -1 for held in meanings.choices])
-    label = Coded(codes, meanings.classes)
-    if responses.count is None:
-        return Labels.from_rows(Rows(item, annotator, label, weights=responses.weights))
-    # Counted rows must be distinct, which those of two files need not be.
-    counts = pd.Series(responses.count).groupby([item.codes, label.codes]).sum()
-    items, classes = (counts.index.get_level_values(level).to_numpy() for level in (0, 1))
-    return Labels.from_rows(
-        Rows(Coded(items, item.values), None, Coded(classes, label.values), counts.to_numpy())
-    )
-
-
-def _with_choices(responses: Responses, meanings: Meanings) -> Labels:
-    if responses.count is not None or responses.weights is not None:
-        raise ValueError("--multi needs one row per answer, which a table of counts does not have")
-    classes = meanings.classes.tolist()
-    lists = ([classes[code] for code in dict.fromkeys(held or ())] for held in meanings.choices)
-    # One more row for each item, with no label, so that every item keeps its place.
-    every_item = np.arange(len(responses.item.values))
-    nothing = np.full(len(every_item), -1)
-
-    def extended(column: Coded, codes: np.ndarray) -> pd.Categorical:
-        return _categorical(Coded(np.append(column.codes, codes), column.values))
-
-    table = {
-        "item": extended(responses.item, every_item),
-        "label": np.fromiter([*lists, None], dtype=object)[
-            np.append(responses.label.codes, nothing)
-        ],
-    }
-    if responses.annotator is not None:
-        table["annotator"] = extended(responses.annotator, nothing)
-    return Labels.from_long(pd.DataFrame(table), multi=True, classes=classes)
-
-
-def _categorical(column: Coded) -> pd.Categorical:
-    return pd.Categorical.from_codes(column.codes, column.values, validate=False)
 
 
 def _repeats(labels: Labels) -> int:

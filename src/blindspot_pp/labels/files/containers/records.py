@@ -2,26 +2,32 @@
 
 import io
 import json
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import pyarrow as pa
 
 from blindspot_pp.labels.files.cleaning import cells
-from blindspot_pp.labels.files.sheet import Sheet, check_not_hollow
+from blindspot_pp.labels.files.containers.limits import check_not_hollow
+from blindspot_pp.labels.files.sheet import FILE, Sheet
 
-_BATCH_CHARACTERS = 2**20
+_BATCH_CHARACTERS = 2**16  # twice as fast as larger batches, which leave the cache
+_FEW_KEYS = 8  # an export has more, and is read as records again
 
 
 def read_json(data: bytes) -> Sheet:
     """A list of objects, or one object per line."""
-    first_line = next(line for line in _lines(data) if not line.isspace()).strip()
+    filled = (line for line in _lines(data) if not line.isspace())
+    first_line = next(filled).strip()
     if not (first_line.startswith("{") and first_line.endswith("}")):
         document = _parse(data, 1)
         records = document if isinstance(document, list) else [document]
-        return records_sheet([records], lambda row: f"record {row + 1}")
+        sheet = records_sheet([records], lambda row: f"record {row + 1}")
+        return replace(sheet, is_one_object=records is not document)
 
     def batches() -> Iterator[list[Any]]:
         stream, line = _lines(data), 1
@@ -32,10 +38,10 @@ def read_json(data: bytes) -> Sheet:
             line += len(lines)
 
     def place(row: int) -> str:
-        filled = (number for number, line in enumerate(_lines(data), 1) if not line.isspace())
-        return f"line {next(islice(filled, row, None), 'last')}"
+        numbers = (number for number, line in enumerate(_lines(data), 1) if not line.isspace())
+        return f"line {next(islice(numbers, row, None), 'last')}"
 
-    return records_sheet(batches(), place)
+    return replace(records_sheet(batches(), place), is_one_object=next(filled, None) is None)
 
 
 def records_sheet(batches: Any, place: Callable[[int], str]) -> Sheet:
@@ -51,7 +57,8 @@ def records_sheet(batches: Any, place: Callable[[int], str]) -> Sheet:
         keys |= own
         n_rows, n_values = n_rows + len(records), n_values + sum(map(len, records))
         check_not_hollow(n_rows, len(keys), n_values)
-        parts.append((len(records), {key: _packed([r.get(key) for r in records]) for key in own}))
+        pack = _packed if len(own) <= _FEW_KEYS else list
+        parts.append((len(records), {key: pack([r.get(key) for r in records]) for key in own}))
     if not n_rows:
         raise ValueError("there are no labels: the list is empty")
     names = list(keys)
@@ -68,6 +75,30 @@ def records_sheet(batches: Any, place: Callable[[int], str]) -> Sheet:
         return cells.column_of(values(names[index]))
 
     return Sheet(names, read, place, "typed", values=values)
+
+
+def as_one_sheet(sheets: list[tuple[str, Sheet]]) -> Sheet:
+    """The records of several files, each with its file's name."""
+    sizes = [len(sheet.nested(sheet.names[0])) for _, sheet in sheets]
+    starts = list(accumulate(sizes, initial=0))
+    names = [*dict.fromkeys(name for _, sheet in sheets for name in sheet.names), FILE]
+
+    def values(name: str) -> list[Any]:
+        found = (
+            sheet.nested(name) if name in sheet.names else [file if name == FILE else None] * size
+            for (file, sheet), size in zip(sheets, sizes, strict=True)
+        )
+        return list(chain.from_iterable(found))
+
+    def place(row: int) -> str:
+        at = bisect(starts, row) - 1
+        file, sheet = sheets[at]
+        return f"{file}: " * (len(sheets) > 1) + sheet.place(row - starts[at])
+
+    notes = list(dict.fromkeys(note for _, sheet in sheets for note in sheet.notes))
+    return Sheet(
+        names, lambda i: cells.column_of(values(names[i])), place, "typed", notes, (), values
+    )
 
 
 def _packed(values: list[Any]) -> Any:

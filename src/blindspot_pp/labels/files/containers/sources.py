@@ -1,4 +1,4 @@
-"""Opens a path or a stream, and reads it as a `Sheet` according to what it holds."""
+"""Opens a path, a stream or a frame, and reads it as a `Sheet` according to what it holds."""
 
 import gzip
 import io
@@ -9,31 +9,50 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from blindspot_pp.labels.files.containers import typed
+from blindspot_pp.labels.files.containers.limits import ALWAYS_UNPACKED, MAX_BYTES, check_unpacked
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.sheet import Shape, Sheet
 
-MAX_BYTES = 8 * 2**30
-
-Source = str | os.PathLike[str] | IO[Any]
+Source: TypeAlias = str | os.PathLike[str] | IO[Any] | pd.DataFrame
 
 # Guesses among the single-byte code pages go wrong on a few short labels, so only one is offered.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _PARQUET = b"PAR1\x15"
-_ROW_NAMES = "__index_level_0__"  # how pandas stores an index with no name
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _JSON = re.compile(rb'\s*(\[\s*[\[\]{]|\{\s*["}])')
+_NO_LABELS_IN = ("logs.json", "listing.json", "eval-set.json")  # Inspect's lists of its logs
 
 
 class File(NamedTuple):
     """A file's bytes, decompressed. Parquet stays on disk until its columns are chosen."""
 
     name: str
-    content: bytes | Path
+    content: Any
+
+
+def files_in(source: Source) -> list[Source]:
+    """A folder's files, unless they are the parts of one Parquet table."""
+    if not isinstance(source, str | os.PathLike) or not Path(source).expanduser().is_dir():
+        return [source]
+    folder = Path(source).expanduser()
+    found = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and path.name not in _NO_LABELS_IN
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+    ]
+    if not found or _is_parquet(found[0]):
+        return [folder]
+    # A SageMaker job's folder also holds what was made of the workers' responses.
+    return [path for path in found if "worker-response" in path.parts] or [*found]
 
 
 @contextmanager
@@ -41,31 +60,45 @@ def opened(source: Source) -> Iterator[File]:
     """Load `source`, and put its name before the message of any bad input found in the block."""
     if isinstance(source, str | os.PathLike):
         name = "standard input" if str(source) == "-" else os.fspath(source)
+    elif hasattr(source, "columns"):
+        name = "the table"
     elif hasattr(source, "read"):
         name = str(getattr(source, "name", "the stream"))
     else:
-        raise TypeError(f"expected a path or an open file, not a {type(source).__name__}")
+        raise TypeError(f"expected a path, an open file or a table, not a {type(source).__name__}")
+    with naming(name):
+        yield File(name, source if hasattr(source, "columns") else _content(source))
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
     try:
-        yield File(name, _content(source))
+        yield
     except (FileNotFoundError, NotADirectoryError):
         raise FileNotFoundError(f"{name}: no such file") from None
+    except MemoryError:
+        raise MemoryError(f"{name}: it does not fit in memory; save it as Parquet") from None
     except (ValueError, EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
-        if isinstance(error, MemoryError):
-            raise
         raise ValueError(f"{name}: {error}") from error
 
 
 def read_sheet(file: File, options: Options, shape: Shape) -> Sheet:
     """Each kind's reader is imported only when it is needed, so that commands start quickly."""
     content = file.content
+    if not isinstance(content, bytes | Path):
+        return typed.read_frame(content)
     if isinstance(content, Path) or content.startswith(_PARQUET):
-        return _parquet(content)
+        return typed.read_parquet(content)
     if content.startswith(np.lib.format.MAGIC_PREFIX):
-        return _array(content)
-    if content.startswith(_WORKBOOKS):
+        return typed.read_array(content)
+    if content.startswith(_ZIP):
+        from blindspot_pp.labels.files.containers.archives import read_archive
+
+        return read_archive(content, options, shape)
+    if content.startswith(_OLD_WORKBOOK):
         from blindspot_pp.labels.files.containers.workbooks import read_workbook
 
-        return read_workbook(content, options, shape)
+        return read_workbook(content, options, shape, has_merges=True)
     content, notes = _utf8(content, options.encoding)
     if not content or content.isspace():
         raise ValueError("there are no labels: the file is empty")
@@ -81,29 +114,35 @@ def read_sheet(file: File, options: Options, shape: Shape) -> Sheet:
     return sheet
 
 
-def _content(source: Source) -> bytes | Path:
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(len(_PARQUET)) == _PARQUET
+
+
+def _content(source: Any) -> bytes | Path:
     if not isinstance(source, str | os.PathLike):
         data = source.read()
     elif str(source) == "-":
         data = getattr(sys.stdin, "buffer", sys.stdin).read()
-    elif (path := Path(source).expanduser()).is_dir():
+    elif (path := Path(source).expanduser()).is_dir() or (path.is_file() and _is_parquet(path)):
         return path
+    elif path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it holds over {MAX_BYTES >> 30} GB, the limit; save it as Parquet")
     else:
-        with path.open("rb") as stream:
-            if path.is_file() and stream.peek().startswith(_PARQUET):
-                return path
-            is_small = path.is_file() and path.stat().st_size <= MAX_BYTES
-            data = stream.read() if is_small else _within_limit(stream)
+        data = path.read_bytes()
     data = data.encode() if isinstance(data, str) else data
-    return _within_limit(gzip.open(io.BytesIO(data))) if data.startswith(b"\x1f\x8b") else data
+    return _unpacked(data) if data.startswith(b"\x1f\x8b") else data
 
 
-def _within_limit(stream: Any) -> bytes:
-    data = io.BytesIO()
-    while block := stream.read(2**22):
-        if data.write(block) and data.tell() > MAX_BYTES:
-            raise ValueError(f"it holds over {MAX_BYTES >> 30} GB, the limit; save it as Parquet")
-    return data.getvalue()
+def _unpacked(data: bytes) -> bytes:
+    with gzip.open(io.BytesIO(data)) as stream:
+        if len(start := stream.read(ALWAYS_UNPACKED)) < ALWAYS_UNPACKED:
+            return start
+        size = len(start)
+        while block := stream.read(2**22):  # measured before any more is kept
+            check_unpacked(size := size + len(block), len(data))
+        stream.rewind()
+        return stream.read(size)
 
 
 def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
@@ -119,42 +158,3 @@ def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
         ) from None
     is_guess = encoding is None and guess == "Windows-1252"
     return decoded, [f"decoded as {guess}; --encoding names another"] if is_guess else []
-
-
-def _parquet(content: bytes | Path) -> Sheet:
-    import pyarrow.parquet as pq
-
-    with _parquet_errors():
-        source = content if isinstance(content, Path) else pa.py_buffer(content)
-        dataset = pq.ParquetDataset(source, page_checksum_verification=True)
-        names = dataset.schema.names
-    if not names:
-        raise ValueError("it holds no Parquet file with columns; for other kinds, name the files")
-
-    def read(index: int) -> pa.ChunkedArray:
-        with _parquet_errors():
-            column = dataset.read([names[index]]).column(0)
-            column.validate(full=True)
-            return column
-
-    names.sort(key=lambda name: name != _ROW_NAMES)
-    shown = ["" if name == _ROW_NAMES else name for name in names]
-    return Sheet(shown, read, lambda row: f"row {row + 1}", "typed")
-
-
-@contextmanager
-def _parquet_errors() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowInvalid) as error:
-        raise ValueError(f"cannot read it as Parquet: {str(error).strip()}") from error
-
-
-def _array(content: bytes) -> Sheet:
-    array = np.load(io.BytesIO(content), allow_pickle=False)
-    if array.ndim != 2:
-        raise ValueError(f"expected a 2-D array with a row per item; got shape {array.shape}")
-    names = [str(index) for index in range(array.shape[1])]
-    return Sheet(
-        names, lambda index: pa.chunked_array([array[:, index]]), lambda i: f"row {i + 1}", "typed"
-    )

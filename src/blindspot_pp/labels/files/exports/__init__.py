@@ -1,1 +1,1 @@
-"""One module per labelling platform, with `proves(sheet)` and `read(sheet, options)`."""
+"""One module per labelling platform, whose `read` gives the responses to each question."""

@@ -1,54 +1,78 @@
 """Argilla 2 records, nested or flattened."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from blindspot_pp.labels.checks.spellings import folded
+from blindspot_pp.labels.checks.spellings import folded, listed
 from blindspot_pp.labels.files.cleaning import cells
-from blindspot_pp.labels.files.gathering import Response, choose_question, each_record, from_records
+from blindspot_pp.labels.files.gathering import (
+    Response,
+    choose_questions,
+    each_record,
+    from_records,
+)
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.notices import listing
 
 _USERS = ".responses.users"
 
 
 def proves(sheet: Sheet) -> bool:
-    nested = "responses" in sheet.names and "id" in sheet.names
-    return sheet.kind == "typed" and (nested or any(n.endswith(_USERS) for n in sheet.names))
+    nested = sheet.kind == "typed" and "responses" in sheet.names and "id" in sheet.names
+    return nested or any(name.endswith(_USERS) for name in sheet.names)
 
 
-def read(sheet: Sheet, options: Options) -> Responses:
+def read(sheet: Sheet, options: Options) -> dict[str, Responses]:
     fields = several(options.item) or ["id"]
     answer_fields = [name for name in sheet.names if "responses" in name]
-    records = sheet.records("id", "fields", "metadata", *fields, *answer_fields)
+    records = sheet.records("id", "_server_id", "fields", "metadata", *fields, *answer_fields)
     flat = [name.removesuffix(_USERS) for name in sheet.names if name.endswith(_USERS)]
     nested = each_record(sheet, lambda _, record: (record.get("responses") or {}).keys(), records)
-    question = choose_question(list(dict.fromkeys(flat + nested)), options)
+    questions = choose_questions(sheet, list(dict.fromkeys(flat + nested)), options)
 
     def responses_in(row: int, record: dict[str, Any]) -> Iterator[Response]:
         values = {**(record.get("metadata") or {}), **(record.get("fields") or {}), **record}
         item = cells.one_id([values[name] for name in fields])
-        responses = _responses(record, question)
-        if not responses:
-            yield Response(row, item, None, None)
-        for value, user, status in responses:
-            why = None if status in (None, "submitted") else folded(status)
-            if why not in (None, "submitted", "draft", "discarded"):
-                raise ValueError(f"a status is {status!r}, not submitted, draft or discarded")
-            label = value if options.multi else cells.only_choice(value)
-            key = cells.one_id([record.get("id"), user])  # a user responds once to a record
-            yield Response(row, item, user, label, None if why == "submitted" else why, key)
+        key = record.get("_server_id") or record.get("id")  # a user responds once to a record
+        for question in questions:
+            for value, user, status in _responses(record, question) or [(None, None, None)]:
+                why = None if status in (None, "submitted") else folded(status)
+                if why not in (None, "submitted", "draft", "discarded"):
+                    raise ValueError(f"a status is {status!r}, not submitted, draft or discarded")
+                answers = {question: value if options.multi else cells.only_choice(value)}
+                yield Response(
+                    row, item, user, answers, None if why == "submitted" else why, user and key
+                )
 
-    if question not in flat:
+    if not set(questions) <= set(flat):
         sheet.notes.append("nested records may hold drafts; a flattened export marks them")
-    return from_records(sheet, responses_in, records)
+    found = each_record(sheet, responses_in, records)
+    return from_records(sheet, found, replace(options, question=questions))
 
 
 def _responses(record: dict[str, Any], question: str) -> list[tuple[Any, Any, Any]]:
     """The value, user and status of each response."""
-    if (values := record.get(f"{question}.responses")) is not None:
-        statuses = record.get(f"{question}.responses.status") or [None] * len(values)
-        return list(zip(values, record[question + _USERS], statuses, strict=True))
-    nested = (record.get("responses") or {}).get(question) or ()
-    return [(response["value"], response["user_id"], response.get("status")) for response in nested]
+    values, users, statuses = (
+        _list(record.get(f"{question}.responses{end}")) for end in ("", ".users", ".status")
+    )
+    if not values:
+        nested = (record.get("responses") or {}).get(question) or ()
+        return [(one["value"], one["user_id"], one.get("status")) for one in nested]
+    if not len(values) == len(users) == len(statuses or values):
+        raise ValueError(
+            f"its responses to {question!r} are not as many as their users and statuses"
+        )
+    return list(zip(values, users, statuses or [None] * len(values), strict=True))
+
+
+def _list(cell: Any) -> list[Any]:
+    """A flattened record's list, which in CSV is text."""
+    if not isinstance(cell, str) or not cell.strip():
+        return cell or []
+    if (values := listed(re.sub(r"UUID\(('[^']*')\)", r"\1", cell.strip()))) is None:
+        raise ValueError(f"{listing([cell])} is not a list")
+    return values

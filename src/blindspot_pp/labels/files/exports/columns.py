@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
+from blindspot_pp.labels.columns import is_aside
 from blindspot_pp.labels.files.cleaning import cells
-from blindspot_pp.labels.files.gathering import choose_question
+from blindspot_pp.labels.files.gathering import choose_questions, from_columns
 from blindspot_pp.labels.files.options import Options
-from blindspot_pp.labels.files.sheet import Sheet, is_aside
-from blindspot_pp.notices import listing
+from blindspot_pp.labels.files.responses import GOLD, Responses
+from blindspot_pp.labels.files.sheet import Sheet
 
 
 def prefixed(sheet: Sheet, prefix: str) -> dict[str, str]:
@@ -19,18 +21,30 @@ def prefixed(sheet: Sheet, prefix: str) -> dict[str, str]:
 
 
 def choose_answered(
-    sheet: Sheet,
-    questions: Mapping[str, Sequence[pa.ChunkedArray]],
-    options: Options,
-    prefix: str,
-    suffix: str = "",
-) -> str:
-    """The question asked for, or else the only one that has answers and is no comment box."""
-    if (asked := options.question or options.label) is not None:
-        asked = asked.removesuffix(suffix)
-        return choose_question(list(questions), replace(options, question=asked), prefix)
+    sheet: Sheet, questions: Mapping[str, Sequence[pa.ChunkedArray]], options: Options, prefix: str
+) -> list[str]:
+    """The questions asked for, or else those that have answers and are no comment box."""
     answered = [name for name, columns in questions.items() if any(map(cells.has_values, columns))]
-    chosen = choose_question([name for name in answered if not is_aside(name)] or answered, options)
-    if others := [name for name in answered if name != chosen]:
-        sheet.notes.append(f"read the question {chosen!r}, not {listing(others)}")
-    return chosen
+    likely = [name for name in answered if not is_aside(name)] or answered
+    return choose_questions(sheet, list(questions), options, likely, prefix)
+
+
+def forms_and_gold(
+    sheet: Sheet,
+    ids: tuple[pa.ChunkedArray, pa.ChunkedArray | None, pa.ChunkedArray | None],
+    label: pa.ChunkedArray,
+    left_out: Mapping[str, np.ndarray],
+    golden: pa.ChunkedArray | None,
+    is_test: np.ndarray,
+) -> Responses:
+    """`ids` are the item, worker and key. A test row's known answer becomes one more row."""
+    rows = np.arange(len(label))
+    if golden is not None:
+        known = (cells.code_cells(golden).codes >= 0) & is_test
+        label = cells.stacked([label, golden.filter(known)])
+        is_gold = np.arange(len(label)) >= len(rows)
+        rows = np.append(rows, rows[known])
+        left_out = {GOLD: is_gold} | {why: flags[rows] for why, flags in left_out.items()}
+    item, worker, key = (column if column is None else column.take(rows) for column in ids)
+    responses = from_columns(sheet, item, worker, label, left_out=left_out, key=key, rows=rows)
+    return replace(responses, is_form=True)

@@ -1,86 +1,121 @@
-"""Label Studio: JSON with nested annotations, and JSON-MIN or CSV with one per record."""
+"""Label Studio: JSON by task or by annotation, and JSON-MIN or CSV with a row per annotation."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from blindspot_pp.labels.checks.spellings import text
-from blindspot_pp.labels.columns import usual_column
+from blindspot_pp.labels.columns import USUAL_NAMES, is_aside, plain_name, usual_column
 from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.gathering import (
     Response,
-    choose_question,
+    answer_columns,
+    choose_questions,
     each_record,
     from_columns,
     from_records,
 )
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.labels.files.responses import GOLD, Responses
+from blindspot_pp.labels.files.responses import GOLD, NO_LABEL, SAME_ANSWER, Responses
 from blindspot_pp.labels.files.sheet import Sheet
+from blindspot_pp.notices import counted
 
 _NESTED = ("annotations", "completions")
-_CLASS_KEYS = ("choices", "rating", "taxonomy", "selected")
+_ANNOTATION = (
+    "id", "result", "completed_by", "was_cancelled", "ground_truth", "unique_id", "created_at",
+    "import_id",
+)  # fmt: skip
+_STAMPS = ("unique_id", "created_at")
+_IMPORTED = "imported"
+_SEVERAL_REGIONS = {"answered for": "several regions"}
+_CLASS_KEYS = ("choices", "rating", "number", "taxonomy", "selected")
 _BOOKKEEPING = (
     "id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement",
-    "history", "",
+    "history", "unique_id", "",
 )  # fmt: skip
 
 
 def proves(sheet: Sheet) -> bool:
-    if _is_nested(sheet):
-        return "data" in sheet.names or "id" in sheet.names
-    has_ids = all(sheet.find(name) for name in ("id", "annotator", "annotation_id"))
-    return has_ids and sheet.find("item", "item_id", "task_id") is None
+    has_tasks = any(name in sheet.names for name in _NESTED) and {"data", "id"} & set(sheet.names)
+    return sheet.kind == "typed" and bool(has_tasks or _is_by_annotation(sheet))
 
 
-def read(sheet: Sheet, options: Options) -> Responses:
-    return _read_tasks(sheet, options) if _is_nested(sheet) else _read_flat(sheet, options)
+def read(sheet: Sheet, options: Options) -> dict[str, Responses]:
+    if not proves(sheet):
+        return _read_flat(sheet, options)
+    fields = [name.removeprefix("data.") for name in several(options.item)] or ["id"]
+    records = sheet.records("data", "task", *_NESTED, *_ANNOTATION)
 
-
-def _is_nested(sheet: Sheet) -> bool:
-    return sheet.kind == "typed" and any(name in sheet.names for name in _NESTED)
-
-
-def _read_tasks(sheet: Sheet, options: Options) -> Responses:
-    def questions_in(_: int, task: dict[str, Any]) -> Iterator[str]:
-        for annotation in _annotations(task):
-            for result in annotation.get("result") or ():
-                if any(key in (result.get("value") or ()) for key in _CLASS_KEYS):
-                    yield text(result["from_name"])
-
-    def responses_in(row: int, task: dict[str, Any]) -> Iterator[Response]:
+    def responses_in(row: int, record: dict[str, Any]) -> Iterator[Response]:
+        task, annotations = record, record.get("annotations") or record.get("completions") or ()
+        if record.get("task") is not None:  # as target storage keeps them
+            task, annotations = record["task"], [record]
+            task = task if isinstance(task, dict) else {"id": task}
         data = task.get("data") or {}
         item = cells.one_id([task["id"] if name == "id" else data[name] for name in fields])
         content = json.dumps(data, sort_keys=True, default=str) if data and not options.item else ""
-        if not _annotations(task):
-            yield Response(row, item, None, None, content=content)
-        for annotation in _annotations(task):
+        if not annotations:
+            yield Response(row, item, None, {}, NO_LABEL, content=content)
+        for annotation in annotations:
             who = annotation.get("completed_by")
             if isinstance(who, dict):
                 who = who.get("email") or who["id"]
-            values = [
-                r["value"] for r in annotation.get("result") or () if r.get("from_name") == question
-            ]
-            if len(values) > 1:
-                raise ValueError(f"{question!r} is answered for several regions of one task")
-            skipped = annotation.get("was_cancelled") or annotation.get("skipped")
-            why = "skipped" if skipped else GOLD if annotation.get("ground_truth") else None
-            label = _choice(values[0]) if values else None
-            yield Response(row, item, who, label, why, annotation.get("id"), content)
+            why = (
+                "skipped" if annotation.get("was_cancelled") or annotation.get("skipped") else None
+            )
+            if not why and annotation.get("ground_truth"):
+                why = GOLD if annotation.get("import_id") is None else _IMPORTED
+            stamps = {name: annotation[name] for name in _STAMPS if annotation.get(name)}
+            answers, key = _answers(annotation), annotation.get("id") or stamps.get("unique_id")
+            yield Response(row, item, who, answers, why, key, content, stamps=stamps)
 
-    tasks = sheet.records("id", "data", *_NESTED)
-    fields = [name.removeprefix("data.") for name in several(options.item)] or ["id"]
-    question = choose_question(
-        list(dict.fromkeys(each_record(sheet, questions_in, tasks))), options
-    )
-    return from_records(sheet, responses_in, tasks)
+    found = _with_imports_as_votes(each_record(sheet, responses_in, records), sheet)
+    by_question = from_records(sheet, found, options, is_form=True)
+    return {name: _stamped(responses) for name, responses in by_question.items()}
 
 
-def _annotations(task: dict[str, Any]) -> Any:
-    return task.get("annotations") or task.get("completions") or ()
+def _stamped(responses: Responses) -> Responses:
+    return replace(responses, stamps={**responses.stamps, SAME_ANSWER: responses.label})
+
+
+def _is_by_annotation(sheet: Sheet) -> bool:
+    return {"task", "result", "completed_by"} <= set(sheet.names)
+
+
+def _answers(annotation: dict[str, Any]) -> dict[str, Any]:
+    answers: dict[str, Any] = {}
+    for result in annotation.get("result") or ():
+        if any(key in (result.get("value") or ()) for key in _CLASS_KEYS):
+            name = text(result["from_name"])
+            answers[name] = _SEVERAL_REGIONS if name in answers else _choice(result["value"])
+    return answers
+
+
+def _with_imports_as_votes(found: list[Response], sheet: Sheet) -> list[Response]:
+    """The importer marks annotations as ground truth unless it is told not to.
+
+    A task can be given only one by hand, so several show an import, as does a lack of any votes.
+    """
+    per_task = Counter(one.item for one in found if one.left_out in (GOLD, _IMPORTED))
+    importers = {one.annotator for one in found if one.left_out == GOLD and per_task[one.item] > 1}
+    has_votes = any(one.left_out is None for one in found)
+    imported = [
+        one.left_out == _IMPORTED
+        or (one.left_out == GOLD and (one.annotator in importers or not has_votes))
+        for one in found
+    ]
+    if any(imported):
+        sheet.notes.append(
+            f"counted {counted(sum(imported), 'imported annotation')} as votes, not as ground truth"
+        )
+    return [
+        one._replace(left_out=None) if i else one for one, i in zip(found, imported, strict=True)
+    ]
 
 
 def _choice(value: Any) -> Any:
@@ -96,42 +131,52 @@ def _choice(value: Any) -> Any:
     return cells.only_choice(chosen)
 
 
-def _read_flat(sheet: Sheet, options: Options) -> Responses:
+def _read_flat(sheet: Sheet, options: Options) -> dict[str, Responses]:
     named = [sheet.require(name) for name in several(options.item)]
     ours = {sheet.find(name) for name in _BOOKKEEPING}
     fields = [name for name in sheet.names if name not in ours and name not in named]
-    task = sheet.column("id")
-    # Data and answers are told apart by nothing but that a task's data is the same for everyone.
-    varying = [name for name in fields if _varies_within(task, sheet.column(name))]
-    likely = varying or [name for name in fields if usual_column([name], "label")] or fields
-    asked = options.question or options.label
-    question = choose_question(fields if asked else likely, options)
-    if not asked:
-        sheet.notes.append(f"read the question {question!r}; --question names another")
-    data = [sheet.column(name) for name in sorted(fields) if name not in (question, *varying)]
-    return from_columns(
-        sheet,
-        cells.joined([sheet.column(name) for name in named]) if named else task,
-        sheet.column("annotator"),
-        _unwrapped(sheet.column(question)),
-        key=sheet.optional("annotation_id"),
-        content=cells.joined(data) if data and not named else None,
-    )
+    task, who = sheet.column("id"), sheet.column("annotator")
+    item = cells.joined(list(map(sheet.column, named))) if named else task
+    own_ids = [name for name in fields if usual_column([name], "item")]
+    for name in () if named or _repeats(task) else own_ids:
+        if _repeats(sheet.column(name)) and plain_name(name) in USUAL_NAMES["item"][0]:
+            raise ValueError(
+                f"no task id repeats, but {name!r} does; say which is the item with --item {name} "
+                "or --item id"
+            )
+    varying = answer_columns(sheet, fields, item)
+    likely = [name for name in varying if not is_aside(name) and name not in own_ids]
+    if not likely:  # nobody disagrees, so any column that could hold classes may be the answer
+        rest = [name for name in fields if name not in own_ids]
+        n_tasks = len(cells.code_cells(task).values)
+        few = (len(cells.code_cells(sheet.column(name)).values) <= n_tasks / 2 for name in rest)
+        likely = [
+            n for n, f in zip(rest, few, strict=True) if f or usual_column([n], "label")
+        ] or rest
+    questions = choose_questions(sheet, fields, options, likely)
+    data = [sheet.column(name) for name in sorted(fields) if name not in (*questions, *varying)]
+    key = sheet.optional("annotation_id")
+    is_unsigned = cells.code_cells(who).codes < 0
+    stamps = {name: cells.code_cells(sheet.column(name)) for name in _STAMPS if sheet.find(name)}
+
+    def responses(name: str) -> Responses:
+        label = cells.mapped(sheet.column(name), _unwrapped)
+        left_out = {NO_LABEL: is_unsigned & (cells.code_cells(label).codes < 0)}
+        content = cells.joined(data) if data and not named else None
+        found = from_columns(sheet, item, who, label, left_out=left_out, key=key, content=content)
+        return _stamped(replace(found, stamps=stamps, is_form=True))
+
+    return {name: responses(name) for name in questions}
 
 
-def _varies_within(task: pa.ChunkedArray, column: pa.ChunkedArray) -> bool:
-    return not cells.is_fixed_by(cells.code_cells(task).codes, cells.code_cells(column).codes)
-
-
-def _unwrapped(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Anything but one choice is written as the JSON of its result."""
+def _repeats(column: pa.ChunkedArray) -> bool:
     codes, values = cells.code_cells(column)
+    return int(np.count_nonzero(codes >= 0)) > len(values)
 
-    def unwrap(cell: Any) -> Any:
-        try:
-            return _choice(json.loads(cell)) if cell.startswith(('{"', '[{"')) else cell
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            return cell
 
-    labels = cells.column_of([unwrap(cell) for cell in values.tolist()] + [None])
-    return labels.take(np.where(codes < 0, len(values), codes))
+def _unwrapped(cell: Any) -> Any:
+    """Anything but one choice is written as the JSON of its result."""
+    try:
+        return _choice(json.loads(cell)) if cell.startswith(('{"', '[{"')) else cell
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return cell

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,23 +12,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from blindspot_pp.labels.checks.spellings import folded, unticked
 from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.exports.columns import choose_answered, prefixed
 from blindspot_pp.labels.files.gathering import each_record, from_columns
-from blindspot_pp.labels.files.options import Options, several
+from blindspot_pp.labels.files.options import ALL, Options, several
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Sheet
 
 Columns = dict[str, pa.ChunkedArray]
 
-
-def proves(sheet: Sheet) -> bool:
-    return sheet.find("WorkerId") is not None and bool(prefixed(sheet, "Answer."))
+_MOST_SKIPPED = 0.2  # of the forms, in which no radio button is pressed
 
 
-def read(sheet: Sheet, options: Options) -> Responses:
+def read(sheet: Sheet, options: Options) -> dict[str, Responses]:
     inputs = prefixed(sheet, "Input.")
-    answers = _chosen_answers(sheet, inputs, options)
+    questions = _chosen_answers(sheet, inputs, options)
+    return {name: _responses(sheet, inputs, slots, options) for name, slots in questions.items()}
+
+
+def _responses(
+    sheet: Sheet, inputs: dict[str, str], answers: Columns, options: Options
+) -> Responses:
     item = cells.stacked([_item(sheet, inputs, slot, options) for slot in answers])
     content = None
     left_out = {}
@@ -44,31 +50,39 @@ def read(sheet: Sheet, options: Options) -> Responses:
         item = pc.if_else(is_empty, None, item)  # the last HIT of a batch may not be full
     elif inputs and options.item is None:
         content = cells.joined([sheet.column(name) for name in sorted(inputs.values())])
-    return from_columns(
+    if (key := sheet.optional("AssignmentId")) is not None:
+        slots = (pa.chunked_array([pa.repeat(slot, len(key))]) for slot in answers)
+        key = cells.stacked([cells.keyed(key, slot) for slot in slots])
+    responses = from_columns(
         sheet,
         item,
         per_slot(sheet.column(*(several(options.annotator) or ["WorkerId"]))),
         cells.stacked(list(answers.values())),
         left_out=left_out,
-        key=per_slot(sheet.optional("AssignmentId")),
+        key=key,
         content=content,
         rows=np.tile(np.arange(len(item) // len(answers)), len(answers)),
     )
+    return replace(responses, is_form=True)
 
 
-def _chosen_answers(sheet: Sheet, inputs: dict[str, str], options: Options) -> Columns:
-    """The answers to one question, by slot: an item's number in its HIT, or "" for a whole HIT."""
-    fields = _answer_fields(sheet, options.multi)
+def _chosen_answers(sheet: Sheet, inputs: dict[str, str], options: Options) -> dict[str, Columns]:
+    """The answers to each question, by slot: an item's number in its HIT, or "" for a whole HIT."""
+    asked = [
+        re.sub(r"(?i)^answer\.|\.label$", "", q) for q in several(options.question or options.label)
+    ]
+    wanted = set(map(str.casefold, asked))
+    fields = _answer_fields(sheet, wanted, options.multi)
     slots = _slots(fields, inputs)
     in_slots = {name for names in slots.values() for name in names.values()}
     questions = {stem: {n: fields[name] for n, name in by.items()} for stem, by in slots.items()}
-    asked = (options.question or options.label or "").casefold()
-    asked = asked.removeprefix("answer.").removesuffix(".label")
     for name, column in fields.items():
-        if name not in in_slots or name.casefold() == asked:
+        if name not in in_slots or name.casefold() in wanted:
             questions[name] = {"": column}
     columns = {name: list(by_slot.values()) for name, by_slot in questions.items()}
-    return questions[choose_answered(sheet, columns, options, "Answer.", ".label")]
+    if asked and options.question != ALL:
+        options = replace(options, question=asked)
+    return {name: questions[name] for name in choose_answered(sheet, columns, options, "")}
 
 
 def _item(sheet: Sheet, inputs: dict[str, str], slot: str, options: Options) -> pa.ChunkedArray:
@@ -86,7 +100,7 @@ def _inputs(sheet: Sheet, inputs: dict[str, str], *slots: str) -> pa.ChunkedArra
     return cells.joined([sheet.column(inputs[name]) for name in names])
 
 
-def _answer_fields(sheet: Sheet, multi: bool) -> Columns:
+def _answer_fields(sheet: Sheet, wanted: set[str], multi: bool) -> Columns:
     """Each field of the form, however the form reported it."""
     fields = {name: sheet.column(column) for name, column in prefixed(sheet, "Answer.").items()}
     if (packed := fields.pop("taskAnswers", None)) is not None:
@@ -94,15 +108,47 @@ def _answer_fields(sheet: Sheet, multi: bool) -> Columns:
         names = dict.fromkeys(name for form in forms for name in form)
         fields |= {name: cells.column_of([form.get(name) for form in forms]) for name in names}
     found: Columns = {}
-    buttons: dict[str, Columns] = defaultdict(dict)
+    groups: dict[str, Columns] = defaultdict(dict)
     for name, column in fields.items():
         column = cells.as_text(column)
         group, _, choice = name.partition(".")
-        if choice.casefold() not in ("", "label", "on") and _is_button(column):
-            buttons[group][choice] = column
+        if choice.casefold() not in ("", "label") and _is_button(column):
+            groups[group][choice] = column
         else:
-            found[re.sub(r"(?i)\.labels?$", "", name)] = _tidied(column)
-    return found | {group: _pressed(choices, multi) for group, choices in buttons.items()}
+            found[re.sub(r"(?i)\.(labels?|on)$", "", name)] = _tidied(column)
+    lone = {name: next(iter(group.items())) for name, group in groups.items() if len(group) == 1}
+    unasked = {name: button for name, button in lone.items() if name.casefold() not in wanted}
+    for radios in _radio_sets({name: column for name, (_, column) in unasked.items()}):
+        choices, columns = zip(*(lone.pop(name) for name in radios), strict=True)
+        classes = choices if len(set(choices)) == len(choices) else radios
+        groups["/".join(radios)] = dict(zip(classes, columns, strict=True))
+    found |= {name: _pressed(group, multi) for name, group in groups.items() if len(group) > 1}
+    return found | {name: _ticked(*button) for name, button in lone.items()}
+
+
+def _radio_sets(buttons: Columns) -> Iterator[list[str]]:
+    """Radio buttons that each have a name of their own: never two at once, and seldom none."""
+    left = {name: cells.is_one_of(column, "true") for name, column in buttons.items()}
+    while left:
+        names: list[str] = []
+        is_answered: Any = False
+        for name, is_pressed in left.items():
+            if not (is_answered & is_pressed).any():
+                names.append(name)
+                is_answered = is_answered | is_pressed
+        is_shown = np.any([cells.code_cells(buttons[name]).codes >= 0 for name in names], axis=0)
+        is_set = len(names) > 1 and is_answered[is_shown].mean() >= 1 - _MOST_SKIPPED
+        if is_set:
+            yield names
+        for name in names if is_set else names[:1]:
+            del left[name]
+
+
+def _ticked(choice: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A box by itself says its value or the opposite."""
+    if choice.casefold() == "on":
+        return column
+    return cells.mapped(column, lambda cell: choice if folded(cell) == "true" else unticked(choice))
 
 
 def _unpacked(_: int, cell: str) -> Iterator[dict[str, Any]]:
@@ -121,8 +167,17 @@ def _is_button(column: pa.ChunkedArray) -> bool:
 def _pressed(buttons: Columns, multi: bool) -> pa.ChunkedArray:
     """Radio buttons and check boxes have a column each, true where pressed."""
     pressed = zip(*(cells.is_one_of(column, "true") for column in buttons.values()), strict=True)
-    chosen = ([name for name, on in zip(buttons, row, strict=True) if on] for row in pressed)
-    return cells.column_of([names if multi else cells.only_choice(names) for names in chosen])
+    chosen = [[name for name, on in zip(buttons, row, strict=True) if on] for row in pressed]
+    is_shown = np.any([cells.code_cells(column).codes >= 0 for column in buttons.values()], axis=0)
+    is_empty = np.array([not names for names in chosen])
+    # Where many press none, these are check boxes, and none is an answer.
+    has_boxes = multi or is_empty[is_shown].mean() > _MOST_SKIPPED
+    is_none = is_empty & is_shown & has_boxes
+    labels = (
+        names if none else cells.only_choice(names)
+        for names, none in zip(chosen, is_none, strict=True)
+    )
+    return cells.column_of(list(labels))
 
 
 def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -8,13 +8,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from blindspot_pp.labels.checks.derived import (
+    without_derived_columns,
+    without_derived_rows,
+    without_totals,
+)
+from blindspot_pp.labels.checks.grid import Grid
 from blindspot_pp.labels.checks.spellings import folded, whole_number
+from blindspot_pp.labels.columns import is_aside
 from blindspot_pp.labels.encoding import Coded
 from blindspot_pp.labels.files.cleaning import cells
-from blindspot_pp.labels.files.layouts.grid import TOTALS, Grid, read_grid
+from blindspot_pp.labels.files.layouts.grid import grid_labels, grid_responses, read_grid
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.responses import Responses
-from blindspot_pp.labels.files.sheet import Sheet, is_aside
+from blindspot_pp.labels.files.sheet import Sheet
 from blindspot_pp.notices import warn
 
 
@@ -24,13 +31,14 @@ def read_counts(sheet: Sheet, options: Options) -> Responses:
     if grid.ids is None and _is_text(grid, grid.names[0]):
         grid = read_grid(sheet, replace(options, item=grid.names[0]))
     grid = grid.skipping([name for name in grid.names if is_aside(name) and _is_text(grid, name)])
-    grid = _without_totals(grid.blanked(several(options.missing)))
+    grid = grid.blanked(several(options.missing))
+    grid = without_totals(grid, grid.counts())
     counts = grid.counts()
     columns, rows = np.nonzero(counts)
     names = pa.array(grid.names, pa.string())
     names = cells.tidy(names) if sheet.kind == "text" else names
     classes = (cells.plain_integers(names) or names).to_pylist()
-    responses = grid.responses(rows, None, Coded(columns, pd.Index(classes)))
+    responses = grid_responses(grid, rows, None, Coded(columns, pd.Index(classes)))
     return replace(responses, count=counts[columns, rows], classes=classes)
 
 
@@ -41,15 +49,16 @@ def read_mace(sheet: Sheet, options: Options) -> Responses:
             f"{grid.place(0)} looks like a title or a header, and MACE's files have none; "
             "remove it, pass --format wide, or list the --classes"
         )
-    return grid.labels()
+    return grid_labels(without_derived_rows(grid))
 
 
 def read_snorkel(sheet: Sheet, options: Options) -> Responses:
     grid = read_grid(sheet if sheet.kind == "typed" else _with_header_if_any(sheet), options)
     grid = grid.blanked([-1, *several(options.missing)])
+    grid = without_derived_columns(grid) if options.annotator is None else grid
     expected = "Snorkel's classes run from 0, and -1 abstains; for other labels pass --format wide"
     grid.whole_numbers(0, -1, expected)
-    return grid.labels()
+    return grid_labels(grid)
 
 
 def _starts_with_a_header(grid: Grid) -> bool:
@@ -86,17 +95,6 @@ def _without_header_if_none(sheet: Sheet) -> Sheet:
 def _is_text(grid: Grid, name: str) -> bool:
     values = grid.only(name).used()
     return bool(values) and all(re.search(r"[^\d\s.,+-]", value) for value in values)
-
-
-def _without_totals(grid: Grid) -> Grid:
-    """A last column or row that is called a total, and is one, holds no votes of its own."""
-    counts = grid.counts()
-    if folded(grid.names[-1]) in TOTALS and np.array_equal(counts[-1], counts[:-1].sum(axis=0)):
-        grid.sheet.notes.append(f"skipped the column {grid.names[-1]!r}, the sum of the others")
-        grid = grid.without(grid.names[-1:])
-    if grid.ends_with_total() and np.array_equal(counts[:, -1], counts[:, :-1].sum(axis=1)):
-        return grid.skipping_total()
-    return grid
 
 
 def _with_header_if_any(sheet: Sheet) -> Sheet:

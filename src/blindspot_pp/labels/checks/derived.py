@@ -1,0 +1,198 @@
+"""Rows and columns that someone computed from the labels, such as a majority or a mean.
+
+The contents decide. A name that stands out only lowers the evidence that is needed, since in a
+small table an annotator may match a summary by chance.
+"""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blindspot_pp.labels.checks.grid import MOST_VALUES, Grid
+from blindspot_pp.labels.checks.spellings import folded, number, text
+from blindspot_pp.labels.encoding import MAX_CLASSES, is_fixed_by
+
+SUMMARY_WORD = (
+    r"(?i)(?:^|[\W_])(?:majority|plurality|consensus|final|aggregated?|mode|mean|average|avg|"
+    r"median|sum|totals?|all|overall|min|max|agreement|n|sd|std)(?:$|[\W_])"
+)
+_EDGE = 8  # summaries are among this many first or last columns, or last rows
+_SAMPLE_CELLS, _SAMPLE_ROWS = 200_000, 2_000
+# A flawless annotator would still contradict the vote where it is wrong. Never to do so in this
+# many expected chances has odds of 1 in 20.
+_TELLING_MISSES = 3
+
+
+def without_derived_columns(grid: Grid) -> Grid:
+    """Leave out each column that is the vote of the others, their mean, or the like."""
+    n_rows = min(_SAMPLE_ROWS, max(100, _SAMPLE_CELLS // max(1, len(grid.names))))
+    sample = grid.codes[:, :: 1 + grid.codes.shape[1] // n_rows]
+    used, codes = np.unique(np.append(-1, sample), return_inverse=True)
+    if len(grid.names) < 3 or not 1 < len(used) <= 2 * MAX_CLASSES:
+        return grid
+    form, forms = pd.Index([folded(value) for value in grid.values[used[1:]].tolist()]).factorize()
+    codes = np.append(-1, form)[codes[1:]].reshape(sample.shape)
+    numbers = _numbers([{"true": 1, "false": 0}.get(form, form) for form in forms])
+    order, found = list(range(len(grid.names))), set[int]()
+    for side in order, order[::-1]:
+        for at in range(max(2, len(side) - _EDGE), len(side)):
+            column, others = side[at], [other for other in side[:at] if other not in found]
+            names = [grid.names[other] for other in others]
+            if len(others) > 1 and _is_derived(
+                codes[column], codes[others], numbers, grid.names[column], names
+            ):
+                found.add(column)
+    return grid.skipping([grid.names[at] for at in sorted(found)], " computed from the others")
+
+
+def without_derived_rows(grid: Grid) -> Grid:
+    """Leave out the last rows that sum up the columns above them."""
+    n_rows = len(grid.rows)
+    first = max(2, n_rows - _EDGE)
+    if len(grid.values) > MOST_VALUES or first >= n_rows:
+        return grid
+    numbers = _numbers(grid.values.tolist())
+    is_used = np.zeros(len(numbers), dtype=bool)
+    is_used[grid.codes[:, :first]] = True
+    found: list[int] = []
+    for row in range(first, n_rows):
+        if _sums_up(grid, row, found[0] if found else row, numbers, is_used):
+            found.append(row)
+        elif not found:
+            is_used[grid.codes[:, row]] = True
+    if found:
+        places = ", ".join(map(grid.place, found))
+        grid.notes.append(f"skipped {places}, computed from the rows above")
+    return grid.only_rows(~np.isin(np.arange(n_rows), found))
+
+
+def without_totals(grid: Grid, counts: np.ndarray) -> Grid:
+    """Leave out the columns and the last row of a table of `counts` that are computed from it."""
+    last = counts[:, -1:]
+    if counts.shape[1] > 1 and np.array_equal(last.ravel(), counts[:, :-1].sum(axis=1)):
+        caption = grid.ids and grid.ids.values[grid.ids.codes[-1]]
+        if counts.shape[1] > 3 or _is_hint(caption):
+            grid.notes.append(f"skipped {grid.place(-1)}, which holds totals")
+            grid, counts = grid.only_rows(grid.rows < grid.rows[-1]), counts[:, :-1]
+    sample = counts[:, :: 1 + counts.shape[1] // _SAMPLE_ROWS]
+    for at in [*range(max(1, len(counts) - 3), len(counts)), 0]:
+        others = sample[:at] if at else sample[1:]
+        is_telling = len(others) > 1 and np.count_nonzero((others > 0).sum(axis=0) > 1) > 2
+        if len(others) and (is_telling or _is_hint(grid.names[at])):
+            summaries = [others.sum(axis=0)]
+            if _is_hint(grid.names[at]) or sample.shape[1] > _EDGE:
+                summaries += [others.max(axis=0), others.argmax(axis=0)]
+            if sample[at].any() and any(np.array_equal(sample[at], s) for s in summaries):
+                grid = grid.skipping([grid.names[at]], " computed from the others")
+                return without_totals(grid, np.delete(counts, at, axis=0))
+    return grid
+
+
+def _is_derived(
+    column: np.ndarray, others: np.ndarray, numbers: np.ndarray, name: Any, names: list[Any]
+) -> bool:
+    answered = (others >= 0).any(axis=0)
+    rows = answered & (column >= 0)
+    if rows.sum() < max(2, answered.sum() / 2):
+        return False
+    column, others = column[rows], others[:, rows]
+    slots = np.arange(len(column)) * len(numbers) + others % len(numbers)
+    tally = np.bincount(slots.ravel(), minlength=len(column) * len(numbers))
+    tally = tally.reshape(len(column), -1)[:, :-1]
+    second, top = np.sort(np.pad(tally, [(0, 0), (1, 0)]), axis=1)[:, -2:].T
+    n_labels, is_clear = tally.sum(axis=1), top > second
+    contested = is_clear & (top < n_labels)
+
+    error_rate = np.clip(1 - top.sum() / n_labels.sum(), 1e-9, 0.5)
+    odds = (error_rate / (1 - error_rate)) ** (top - second)[contested]
+    is_sure = (odds / (1 + odds)).sum() >= _TELLING_MISSES and not (others == column).all(1).any()
+    is_sure &= len(others) > 2 and not str(name).isdigit()  # as a matrix's columns are
+    stands_out = _is_hint(name) and not all(map(_is_hint, names))
+    stems = [re.sub(r"(\d+|(?<=[\W_])\w)$", "#", folded(n)) for n in (name, *names)]
+    breaks_pattern = len(set(stems[1:])) == 1 and stems[0] != stems[1]
+    stands_out |= breaks_pattern and len(others) > 2 and contested.any()
+
+    if is_clear.any() and np.array_equal(column[is_clear], tally.argmax(axis=1)[is_clear]):
+        return bool(is_sure or stands_out)
+    given = numbers[column]
+    if np.isnan(given).any() or given.min() == given.max():
+        return False
+    has_own_values = not tally.sum(axis=0)[column].all() and (len(column) > 3 or given.std() % 0.5)
+    if not (is_sure or stands_out or has_own_values):
+        return False
+    of_votes = [top, top / n_labels, 100 * top / n_labels, top == n_labels, n_labels]
+    # A quick way out: any summary is the same for items that have the same labels.
+    alike = top == n_labels
+    if not is_fixed_by(tally.argmax(axis=1)[alike] * (len(others) + 1) + top[alike], column[alike]):
+        return False
+    middles, extremes = _summaries(numbers[others], axis=0)
+    if any(_matches(given, summary) for summary in (*of_votes, *middles)):
+        return True
+    return bool(stands_out or has_own_values) and any(_matches(given, s) for s in extremes)
+
+
+def _sums_up(grid: Grid, row: int, n_above: int, numbers: np.ndarray, is_used: np.ndarray) -> bool:
+    cells, above = grid.codes[:, row], grid.codes[:, :n_above]
+    codes, values = grid.ids or (grid.codes[0], grid.values)
+    caption = values[codes[row]] if codes[row] >= 0 else ""
+    if grid.ids is None:
+        if is_used[cells[0]] or not np.isnan(numbers[cells[0]]):
+            caption = ""
+        else:
+            cells, above = cells[1:], above[1:]
+    cells, above = cells[cells >= 0], above[cells >= 0]
+    given = numbers[cells]
+    is_own = ~is_used[cells] & np.isfinite(given)
+    if not len(cells) or not (is_own.any() or _is_hint(caption)):
+        return False
+    earlier = [text(values[code]) for code in codes[:n_above][-_EDGE:] if code >= 0]
+    is_odd = bool(caption) and all(map(_has_digit, earlier)) and not _has_digit(text(caption))
+    is_inexact = bool((given[is_own] % 0.5).any())
+
+    labels = numbers[above]
+    middles, extremes = _summaries(labels, axis=1)
+    matches = any(_matches(given, s) for s in (*middles, *extremes, (above >= 0).sum(axis=1)))
+    is_other_kind = np.isnan(labels).all() or ((given % 1).all() and not np.nansum(labels % 1))
+    is_foreign = is_own.all() and len(cells) > 1 and is_other_kind
+    if not is_own.any():
+        tallies = (np.bincount(c[c >= 0], minlength=len(numbers)) for c in above)
+        return is_odd and (
+            matches or all(t[c] == t.max() for c, t in zip(cells, tallies, strict=True))
+        )
+    if _is_hint(caption):
+        return True
+    return bool((matches or is_foreign) and (is_odd or is_inexact or (matches and n_above > 9)))
+
+
+def _summaries(numbers: np.ndarray, axis: int) -> tuple[list[Any], list[Any]]:
+    """What people compute of numbers. A strict or lenient annotator may match the second kind."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of text, each is NaN
+        mean = np.nanmean(numbers, axis)
+        spreads = [np.nanstd(numbers, axis, ddof=ddof) for ddof in (0, 1)]
+        middles = [mean, 100 * mean, np.round(mean), np.floor(mean + 0.5), *spreads]
+        middles += [np.nanmedian(numbers, axis), np.nansum(numbers, axis) + 0 * mean]
+        low, high = np.nanmin(numbers, axis), np.nanmax(numbers, axis)
+    return middles, [low, high, high - low]
+
+
+def _matches(given: np.ndarray, summary: np.ndarray) -> bool:
+    """Whether they are equal, once the summary is rounded as the cells are."""
+    is_coarse = np.allclose(given, given.round(1))
+    return bool((np.abs(given - summary) <= (0.0501 if is_coarse else 0.00501)).all())
+
+
+def _numbers(values: list[Any]) -> np.ndarray:
+    """Each value as a number, and one more NaN for the code -1."""
+    numbers = np.array([*map(number, values), np.nan])
+    return np.where(np.abs(numbers) < 1e100, numbers, np.nan)
+
+
+def _is_hint(name: Any) -> bool:
+    return isinstance(name, str) and re.search(SUMMARY_WORD, name) is not None
+
+
+def _has_digit(name: str) -> bool:
+    return any(map(str.isdigit, name))

@@ -1,0 +1,115 @@
+"""Makes sure that each column of a wide table is an annotator, and each row an item."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from blindspot_pp.labels.checks.derived import without_derived_columns, without_derived_rows
+from blindspot_pp.labels.checks.grid import MOST_VALUES, Grid
+from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, folded, whole_number
+from blindspot_pp.labels.columns import COUNT_NAMES, USUAL_NAMES, is_aside, is_truth, plain_name
+from blindspot_pp.labels.encoding import Coded
+from blindspot_pp.notices import listing
+
+_NUMBERED_ANNOTATOR = re.compile(f"({'|'.join(USUAL_NAMES['annotator'][0])})(\\d+|[a-z])")
+
+
+def labels_only(
+    grid: Grid, missing: Iterable[Any] | None, classes: Iterable[Any] | None, is_chosen: bool
+) -> Grid:
+    """The grid less all that is no label. With `is_chosen`, the user has named its columns."""
+    grid = without_derived_rows(grid if is_chosen else grid.skipping(not_annotators(grid)))
+    if is_chosen:
+        return settle_missing(grid, missing, classes)
+    blanked = grid.blanked([*(missing or ()), *NOT_AVAILABLE])
+    kept = set(without_derived_columns(blanked).names)
+    grid = grid.without([name for name in grid.names if name not in kept])
+    unlike = unlike_the_rest(grid, classes)
+    if grid.ids is None and unlike[:1] == grid.names[:1] and _are_distinct(grid.codes[0]):
+        grid.notes.append(f"took the item ids from the column {grid.names[0]!r}")
+        grid = replace(grid.without(grid.names[:1]), ids=Coded(grid.codes[0], grid.values))
+        return labels_only(grid, missing, classes, is_chosen)
+    if unlike:
+        raise ValueError(
+            f"the values in {listing(unlike)} are unlike the other columns' labels; list the "
+            "annotators' columns with --annotator, and name any --item or --weights column"
+        )
+    return settle_missing(grid, missing, classes)
+
+
+def refuse_counts(names: Iterable[Any]) -> None:
+    for name in (name for name in names if plain_name(name) in COUNT_NAMES):
+        raise ValueError(
+            f"the column {name!r} may count the items like each row; pass --weights {name} or "
+            "--format grouped if it does, or list the annotators' columns with --annotator"
+        )
+
+
+def is_numbered_annotator(name: Any) -> bool:
+    return not isinstance(name, str) or bool(_NUMBERED_ANNOTATOR.fullmatch(plain_name(name)))
+
+
+def not_annotators(grid: Grid) -> list[Any]:
+    """The truth, and remarks. An annotator may be called `feedback`, but then it gives labels."""
+    asides = [name for name in grid.names if is_aside(name)]
+    labels = set(grid.without(asides).used()) if asides else set()
+    remarks = [name for name in asides if labels and labels.isdisjoint(grid.only(name).used())]
+    return [name for name in grid.names if is_truth(name) or name in remarks]
+
+
+def unlike_the_rest(grid: Grid, classes: Iterable[Any] | None = None) -> list[Any]:
+    """The columns that hold something other than the labels that the rest share."""
+    if all(map(is_numbered_annotator, grid.names)):
+        return []
+    values = grid.values
+    forms = values if len(values) > MOST_VALUES else pd.Index(map(folded, values.tolist()))
+    form, forms = forms.factorize()
+    used = [np.unique(form[np.flatnonzero(np.bincount(c + 1)[1:])]) for c in grid.codes]
+    n_columns = np.bincount(np.concatenate([np.empty(0, int), *used]), minlength=len(forms))
+    is_own = (n_columns == 1) & ~forms.isin([] if classes is None else list(map(folded, classes)))
+    if sum(len(found) > 0 for found in used) < 2:
+        return []
+    n_rows, unlike = len(grid.rows), []
+    for name, codes, found in zip(grid.names, grid.codes, used, strict=True):
+        n_own = int(is_own[found].sum())
+        # A rule may give one class that no other gives, but not to every item.
+        shares_none = n_own == len(found) and (n_own > 1 or (n_rows > 2 and codes.min() >= 0))
+        like_ids = n_own > max(2, n_rows / 2) or (n_own > 0 and len(found) == n_rows > 3)
+        if (shares_none or like_ids) and not is_numbered_annotator(name):
+            unlike.append(name)
+    return unlike
+
+
+def _are_distinct(codes: np.ndarray) -> bool:
+    return codes.min(initial=0) >= 0 and len(np.unique(codes)) == len(codes)
+
+
+def settle_missing(
+    grid: Grid, missing: Iterable[Any] | None, classes: Iterable[Any] | None
+) -> Grid:
+    """`-1` and `NA` mean no label to some tools, and are classes to others."""
+    if missing is not None:
+        return grid.blanked(missing)
+    used = [value for value in grid.used() if value not in NOT_AVAILABLE[1:]]
+    doubtful = [value for value in ("-1", "NA") if value in used]
+    if classes is not None:
+        named = set(map(folded, classes))
+        doubtful = [value for value in doubtful if folded(value) not in named]
+    elif doubtful:
+        numeric = all(whole_number(value) is not None for value in used if value not in doubtful)
+        has_gaps = bool((grid.codes < 0).any())
+        if "-1" in doubtful or numeric == has_gaps:
+            value = whole_number(doubtful[0]) or doubtful[0]
+            raise ValueError(
+                f"it holds {value}, which may mean no label or be a class; say which with "
+                f"--missing {value} or --classes (in Python, missing={value!r})"
+            )
+        if has_gaps:
+            return grid
+    if doubtful:
+        grid.notes.append(f"read {listing(doubtful)} as no label; --classes can list it")
+    return grid.blanked(doubtful)

@@ -1,0 +1,89 @@
+"""SageMaker Ground Truth's worker responses: a file per item, with each worker's answer."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from blindspot_pp.labels.checks.spellings import text
+from blindspot_pp.labels.files.cleaning import cells
+from blindspot_pp.labels.files.gathering import (
+    Response,
+    each_record,
+    from_records,
+)
+from blindspot_pp.labels.files.options import Options
+from blindspot_pp.labels.files.responses import Responses
+from blindspot_pp.labels.files.sheet import FILE, Sheet
+
+
+def proves(sheet: Sheet) -> bool:
+    if sheet.kind != "typed" or "answers" not in sheet.names:
+        return "datasetObjectId" in sheet.names and "annotations" in sheet.names
+    return "answerContent" in text(sheet.nested("answers")[:1])
+
+
+def read(sheet: Sheet, options: Options) -> dict[str, Responses]:
+    records = sheet.records("answers", "datasetObjectId", "annotations", FILE)
+    items = _items([record[FILE] for record in records])
+
+    def responses_in(row: int, record: dict[str, Any]) -> Iterator[Response]:
+        if record.get("annotations") is not None:  # as they are sent to be consolidated
+            for answer in record["annotations"]:
+                form = json.loads(answer["annotationData"]["content"])
+                yield Response(
+                    row, text(record["datasetObjectId"]), answer["workerId"], _answers(form)
+                )
+            return
+        for answer in record["answers"]:
+            form, key = answer["answerContent"], answer.get("submissionTime")
+            yield Response(row, items[row], answer["workerId"], _answers(form), key=key)
+
+    found = each_record(sheet, responses_in, records)
+    if all(one.item.isdecimal() and str(int(one.item)) == one.item for one in found):
+        found = [one._replace(item=int(one.item)) for one in found]
+    return from_records(sheet, found, options, is_form=True)
+
+
+def _items(files: list[str]) -> list[str]:
+    """A file lies in JOB/annotations/worker-response/iteration-N/LINE, for its manifest's line."""
+    paths = list(map(PurePath, files))
+    are_filed = all(path.parent.name.isdigit() for path in paths)
+    if not are_filed or len({path.parent for path in paths}) == 1 < len(set(paths)):
+        names = [path.stem for path in paths]
+        names = names if len(set(names)) == len(set(files)) else files
+    else:
+        jobs = [
+            re.sub(
+                r"(/annotations/worker-response)?(/iteration-\d+)?$", "", p.parent.parent.as_posix()
+            )
+            for p in paths
+        ]
+        names = [path.parent.name for path in paths]
+        if len(set(jobs)) > 1:
+            names = list(map(cells.one_id, zip(jobs, names, strict=True)))
+    rows = Counter(files)
+    if files and max(rows.values()) > 1:  # a file of many responses has a line for each item
+        lines = pd.Series(files).groupby(files).cumcount().astype(str)
+        return (
+            [*lines] if len(rows) == 1 else list(map(cells.one_id, zip(names, lines, strict=True)))
+        )
+    return names
+
+
+def _answers(form: dict[str, Any]) -> dict[str, Any]:
+    """A classifier reports its label or labels, and a group of buttons which are pressed."""
+    answers = {}
+    for name, value in form.items():
+        if isinstance(value, dict) and ("label" in value or "labels" in value):
+            answers[name] = cells.only_choice(value.get("label", value.get("labels")))
+        elif isinstance(value, dict) and all(isinstance(on, bool) for on in value.values()):
+            pressed = [choice for choice, on in value.items() if on]
+            answers[name] = cells.only_choice(pressed) if len(value) > 1 else bool(pressed)
+        elif not isinstance(value, dict):
+            answers[name] = value
+    return answers

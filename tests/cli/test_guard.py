@@ -1,0 +1,72 @@
+import inspect
+import pkgutil
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from blindspot_pp.cli import commands
+from blindspot_pp.cli.guard import OUTPUTS
+
+INPUTS = {"files", "gold", "truth", "audit", "history", "log", "table", "q_tables"}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("batch").mkdir()
+    Path("batch/l.csv").write_text("item,annotator,label\n1,a,x\n1,b,x\n2,a,y\n2,b,y\n")
+    Path("h.csv").write_text("annotator,accuracy\na,0.9\n")
+    Path("soft.csv").symlink_to("h.csv")
+    Path("hard.csv").hardlink_to("h.csv")
+    before = {path: path.read_bytes() for path in Path().rglob("*.csv")}
+    yield
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_every_path_of_every_command_is_a_known_input_or_output():
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = import_module(f"{commands.__name__}.{module.name}").command
+        parameters = inspect.signature(command).parameters.values()
+        assert {p.name for p in parameters if "Path" in str(p.annotation)} <= {*INPUTS, *OUTPUTS}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("aggregate batch/l.csv --history h.csv -o h.csv", "also an input"),
+        ("aggregate batch/l.csv --history h.csv --annotators-output ./h.csv", "also an input"),
+        ("aggregate batch/l.csv --gold h.csv --save soft.csv", "also an input"),
+        ("aggregate batch/l.csv -o new.csv --annotators-output new.csv", "another output"),
+        ("aggregate batch -o batch/l.csv", "inside the input batch"),
+        ("aggregate batch --scheduler local -o batch/answers", "inside the input batch"),
+        ("report batch/l.csv --truth h.csv -o hard.csv", "also an input"),
+        ("compare batch/l.csv --history h.csv --disagreements h.csv", "also an input"),
+        ("detect h.csv --save h.csv", "also an input"),
+        ("run flappy --q-tables batch --map batch/l.csv", "inside the input"),
+        ("aggregate batch/l.csv -o absent/new.csv", "a folder that exists"),
+        ("aggregate batch/l.csv -o batch", "a folder that exists"),
+        ("aggregate batch/l.csv -o new.docx", "cannot write a .docx file"),
+    ],
+)
+def test_an_output_that_would_lose_something_is_refused(cli, line, message):
+    status, _, error = cli(*line.split())
+    assert (status, message in error) == (2, True)
+
+
+def test_a_redirection_hides_no_overlap(cli, monkeypatch):
+    with Path("batch/l.csv").open() as stream:
+        monkeypatch.setattr(sys, "stdin", stream)
+        assert "also an input" in cli("aggregate", "-", "-o", "batch/l.csv")[2]
+
+
+@pytest.mark.parametrize("command", ["aggregate", "compare", "report"])
+def test_a_terminal_is_sent_only_text(cli, monkeypatch, command):
+    Path("odd.tsv").write_text("item\tlabel\n\x1b[2J\t\x9bx\n\x1b[2J\ty\x07\n")
+    method = ["--methods", "majority,em"] if command == "compare" else ["--method", "majority"]
+    if command == "aggregate":
+        assert "\x1b[2J" in cli(command, "odd.tsv", *method)[1]  # a pipe gets the id as it is
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    status, out, error = cli(command, "odd.tsv", *method)
+    assert (status, set(out + error) & set("\x1b\x9b\x07")) == (0, set())
