@@ -31,3 +31,20 @@ def crowd(confusions, n_items, per_item, shares=None, seed=0):
     edges = confusions[annotator, truth[item]].cumsum(axis=1)[:, :-1]
     label = (rng.random((len(item), 1)) > edges).sum(axis=1)
     return pd.DataFrame({"item": item, "annotator": annotator, "label": label}), pd.Series(truth)
+
+
+def columns(n_items, share, accuracies, seed=0):
+    """An items x annotators array of 0/1 labels, and the truth."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random(n_items) < share).astype(int)
+    return np.column_stack([truth ^ (rng.random(n_items) > a) for a in accuracies]), pd.Series(
+        truth
+    )
+
+
+def harsh_judges(n_items=2000, seed=0):
+    """Nine in ten items pass, but five judges all take the same 45% of the items for fails."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random(n_items) < 0.9).astype(int)
+    seen = truth * (rng.random(n_items) > 0.45)
+    return seen[:, None] ^ (rng.random((n_items, 5)) > 0.85), pd.Series(truth)

@@ -17,3 +17,11 @@ def require_within(name: str, value: object, low: float, high: float) -> None:
         raise TypeError(f"{name} is {value!r}; give a number")
     if not low <= float(value) <= high:
         raise ValueError(f"{name} is {value}; give a number from {low:g} to {high:g}")
+
+
+def require_share(name: str, value: object) -> None:
+    """For a level or a rate, which can be neither 0 nor 1."""
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} is {value!r}; give a number")
+    if not 0 < float(value) < 1:
+        raise ValueError(f"{name} is {value}; give a share above 0 and below 1, not a percentage")

@@ -51,11 +51,12 @@ def planted():
 def test_the_page_leads_with_what_to_do(planted):
     result, _ = planted
     text = Page(html_report(result)).text
-    settled = (result.confidence >= 0.9).sum()
+    confident = (result.confidence >= 0.9).sum()
     expected = [
-        f"{settled} of 400 items settled",
-        f"{400 - settled} items to review",
+        f"{confident} of 400 items confident, but unchecked",
+        f"{400 - confident} items to review",
         "2 of 16 annotators to look at",
+        "Confidence comes from agreement alone",
         f"uninformative {MARKUP}",
         "inverted w15",
         f"Votes {result.confidence.idxmin()}",
@@ -97,7 +98,7 @@ def test_every_kind_of_result_has_a_page():
     for result, truth, expected in [
         (aggregate([[0, 0, 1], [0] * 4, []], constrained=True), None, "safe class 0"),
         (aggregate([["a"], ["a"], []], method="majority"), None, "without any label: 1 item"),
-        (aggregate(Labels.from_wide(grouped, weights="n")), None, "of 1,200 items settled"),
+        (aggregate(Labels.from_wide(grouped, weights="n")), None, "of 1,200 items confident"),
         (several, {1: ["a"]}, "On 2 yes/no answers"),
     ]:
         assert expected in Page(html_report(result, truth)).text

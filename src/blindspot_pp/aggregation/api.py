@@ -9,6 +9,7 @@ from blindspot_pp.aggregation.engine.forking import refuse_if_forked
 from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.aggregation.methods.table import as_method
 from blindspot_pp.aggregation.multilabel import aggregate_choices
+from blindspot_pp.aggregation.problem.audit import read_audit
 from blindspot_pp.aggregation.problem.known import known_classes
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import check_size, make_setting
@@ -25,6 +26,7 @@ def aggregate(
     classes: Iterable[Hashable] | None = None,
     prior: Any = None,
     gold: Any = None,
+    audit: Any = None,
     history: Any = None,
     seed: int = 0,
 ) -> Result | Any:
@@ -40,7 +42,10 @@ def aggregate(
         method: `"auto"`, `"em"`, `"bayes"` or `"majority"`, or an object such as `EM(tol=0)`.
         classes: Every class, in the order wanted. By default, those that occur, sorted.
         prior: Class shares to hold fixed, as a mapping or in the order of the classes.
-        gold: A mapping from items to their known classes.
+        gold: A mapping from items to their known classes, however they were chosen.
+        audit: Known classes on a random sample: the table from `Result.sample` with a column
+            `truth`, or a mapping if every item had the same chance. It counts as gold, and only
+            it earns `shares`, `contrast` and `accept`.
         history: An earlier result, or a table of annotators with `accuracy` and `count`. An
             accuracy without a count is held fixed.
         seed: Fixes the draws of a method that samples.
@@ -57,15 +62,18 @@ def aggregate(
 
         if isinstance(labels, cluster.Spread):
             return cluster.aggregate_on_cluster(
-                labels, chosen, classes, gold, prior=prior, history=history, **given
+                labels, chosen, classes, gold, audit, prior=prior, history=history, **given
             )
     data = as_labels(labels, classes)
     check_size(data)
     if data.choices:
         each = partial(aggregate, method=chosen, **given)
-        return aggregate_choices(each, data, prior, gold, history)
+        return aggregate_choices(each, data, prior, gold, audit, history)
     setting = make_setting(
         data.annotators, data.classes, data.pooled, prior=prior, history=history, **given
     )
     known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
-    return solve(Problem(data, setting, known), chosen)
+    drawn = None
+    if audit is not None:
+        known, drawn = read_audit(audit, data, known)
+    return solve(Problem(data, setting, known), chosen, drawn)

@@ -13,8 +13,10 @@ from pandas.api.types import is_list_like
 
 from blindspot_pp import storage
 from blindspot_pp.aggregation.analysis.suggestions import suggest
+from blindspot_pp.aggregation.problem.audit import Audit, audit_answers, audit_table
 from blindspot_pp.aggregation.results import summary
 from blindspot_pp.aggregation.results.answers import Answers
+from blindspot_pp.aggregation.results.auditing import Auditable, Predictions
 from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.saving import labels_content
 from blindspot_pp.labels.encoding import class_codes, index_of
@@ -85,8 +87,13 @@ class MultiAnswers(Generic[Part]):
         return np.column_stack([column(part) for part in self.by_class.values()])
 
 
-class MultiResult(MultiAnswers[Result]):
+class MultiResult(MultiAnswers[Result], Auditable):
     """What `aggregate` found in labels with several choices per answer."""
+
+    @property
+    def audit(self) -> Audit | None:
+        """The random sample that was checked."""
+        return self._first.audit
 
     @property
     def prior(self) -> pd.Series:
@@ -140,12 +147,15 @@ class MultiResult(MultiAnswers[Result]):
             {choice: part.predict(new.choices[choice]) for choice, part in self.by_class.items()},
         )
 
-    def update(self, labels: Any, *, gold: Any = None) -> "MultiResult":
+    def update(self, labels: Any, *, gold: Any = None, audit: Any = None) -> "MultiResult":
         """As `Result.update`, for a long table with a list in each label cell."""
         new = self._read(labels)
         known = applying_classes(gold, self.data.classes, "gold")
+        audits = _audit_by_class(audit, self.data.classes)
         parts = {
-            choice: part.update(new.choices[choice], gold=known.get(choice))
+            choice: part.update(
+                new.choices[choice], gold=known.get(choice), audit=audits.get(choice)
+            )
             for choice, part in self.by_class.items()
         }
         data = combine(self.data, pooled(new) if self.data.pooled else new)
@@ -168,15 +178,16 @@ class MultiResult(MultiAnswers[Result]):
 
     def summary(self) -> dict[str, str]:
         """What printing the result shows: one line of text for each topic."""
-        first = next(iter(self.by_class.values()))
+        first = self._first
         name = f"{first.method.name}, one yes/no problem per class"
         return {
             "Method": summary.method_line(name, self.converged, self.n_iter),
-            "Labels": summary.labels_line(first.data, first.gold),
+            "Labels": summary.labels_line(first.data, first.gold, first.audit),
             "Constraint": summary.constraint_line(first.setting),
-            "Classes": summary.classes_line(self.prior, None),
+            "Classes": summary.classes_line(self, self.prior),
             "Items": summary.items_line(self.items, self.data),
             "Annotators": summary.annotators_line(self.annotators),
+            "Audit": summary.audit_line(self),
         }
 
     def __repr__(self) -> str:
@@ -184,6 +195,24 @@ class MultiResult(MultiAnswers[Result]):
 
     def _repr_html_(self) -> str:
         return summary.as_html(self.summary())
+
+    @property
+    def _first(self) -> Result:
+        return next(iter(self.by_class.values()))
+
+    @property
+    def _is_known(self) -> np.ndarray:
+        return self._first._is_known
+
+    @property
+    def _predictions(self) -> Predictions:
+        by_part = zip(*(part._predictions for part in self.by_class.values()), strict=True)
+        return Predictions(*(np.column_stack([p[:, 1] for p in each]) for each in by_part))
+
+    @property
+    def _held_out_answers(self) -> tuple[np.ndarray, np.ndarray]:
+        confidence = self._side_by_side(lambda part: part._held_out_answers[0]).prod(axis=1)
+        return confidence, self._side_by_side(lambda part: part._held_out_answers[1]).max(axis=1)
 
     def _read(self, labels: Any) -> Labels:
         if not isinstance(labels, Labels):
@@ -197,16 +226,18 @@ class MultiResult(MultiAnswers[Result]):
 
 
 def aggregate_choices(
-    aggregate: Callable[..., Result], data: Labels, prior: Any, gold: Any, history: Any
+    aggregate: Callable[..., Result], data: Labels, prior: Any, gold: Any, audit: Any, history: Any
 ) -> MultiResult:
     """Give each class's yes/no labels to `aggregate`, with its part of what else is known."""
     priors = _prior_by_class(prior, data.classes)
     known = applying_classes(gold, data.classes, "gold")
+    audits = _audit_by_class(audit, data.classes)
     parts = {
         choice: aggregate(
             labels,
             prior=priors.get(choice),
             gold=known.get(choice),
+            audit=audits.get(choice),
             history=_history_of(history, choice),
         )
         for choice, labels in data.choices.items()
@@ -237,6 +268,17 @@ def applying_classes(truth: Any, classes: pd.Index, what: str) -> dict[Hashable,
         applies[class_codes(classes, known, f"{what} class"), position] = True
     items = index_of(listed)
     return {c: pd.Series(row, items) for c, row in zip(classes.tolist(), applies, strict=True)}
+
+
+def _audit_by_class(audit: Any, classes: pd.Index) -> dict[Hashable, pd.DataFrame]:
+    if audit is None:
+        return {}
+    table = audit_table(audit)
+    applies = applying_classes(audit_answers(table), classes, "audit")
+    return {
+        choice: table.assign(truth=truth.astype(object).reindex(table.index))
+        for choice, truth in applies.items()
+    }
 
 
 def _prior_by_class(prior: Any, classes: pd.Index) -> dict[Hashable, list[float]]:

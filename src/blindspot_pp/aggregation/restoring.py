@@ -22,6 +22,7 @@ def restore(content: dict[str, Any], version: int) -> Result | MultiResult:
 
 def _upgrade_version_1(content: dict[str, Any]) -> None:
     setting, fit = content["setting"], content["fit"]
+    content["audit"] = None
     setting["exact_unseen"] = setting.pop("exact_strangers")
     if "prior_volume" in (arrays := content["parameters"]["fields"]):
         arrays["prior_range"] = arrays.pop("prior_volume")

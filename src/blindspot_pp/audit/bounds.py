@@ -6,14 +6,14 @@ Each holds with probability `level` over the draw of the cases, which must be in
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import betaincinv
 
 
 def upper_bound(failures: ArrayLike, n: ArrayLike, level: float) -> np.ndarray:
     """Clopper and Pearson's bound on a rate. The counts may be effective ones, with fractions."""
     successes = np.subtract(n, failures)
-    bound = betaincinv(np.add(failures, 1), np.maximum(successes, 1e-12), level)
+    bound = scipy.special.betaincinv(np.add(failures, 1), np.maximum(successes, 1e-12), level)
     return np.where(successes > 0, bound, 1.0)
 
 

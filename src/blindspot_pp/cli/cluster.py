@@ -14,6 +14,7 @@ from blindspot_pp.aggregation.api import aggregate
 from blindspot_pp.aggregation.cluster.connecting import connect
 from blindspot_pp.aggregation.cluster.fitting import refuse_used_folder
 from blindspot_pp.aggregation.methods.base import Method
+from blindspot_pp.cli.auditing import audit_in
 from blindspot_pp.cli.reading import LabelFiles, Model
 from blindspot_pp.labels.checks.spellings import folded
 from blindspot_pp.labels.files.options import Options, several
@@ -23,7 +24,13 @@ _OPTIONS_THAT_APPLY = {"item", "annotator", "label", "pooled", "classes", "spell
 
 
 def aggregate_folder(
-    scheduler: str, files: LabelFiles, model: Model, method: Method, output: Path, proba: bool
+    scheduler: str,
+    files: LabelFiles,
+    model: Model,
+    method: Method,
+    audit: Path | None,
+    output: Path,
+    proba: bool,
 ) -> cluster.ClusterResult:
     options = files.options()
     _refuse_file_options(options, model)
@@ -54,7 +61,8 @@ def aggregate_folder(
         if model.safe is None and (model.constrained or model.exact):
             model = dataclasses.replace(model, safe="0")  # finds the class 0 as text too
         reading: Any = SimpleNamespace(labels=labels, gold=None)
-        result: Any = aggregate(labels, method=method, **model.arguments(reading))
+        checked = audit_in(audit, reading.labels)
+        result: Any = aggregate(labels, method=method, audit=checked, **model.arguments(reading))
         result.to_parquet(output, proba=proba)
     return result
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from blindspot_pp.aggregation.multilabel import MultiResult
 from blindspot_pp.aggregation.results.result import Result
-from blindspot_pp.aggregation.results.summary import SETTLED
+from blindspot_pp.aggregation.results.summary import CONFIDENT
 from blindspot_pp.notices import listing
 from blindspot_pp.report import distributions
 from blindspot_pp.report.wording import shown
@@ -41,7 +41,7 @@ def plot_confidence(result: Result | MultiResult) -> Figure:
     """How many items have each level of confidence."""
     counts = distributions.confidence_counts(result)
     figure, axes = _figure("Confidence")
-    colours = np.where(counts.index >= SETTLED, _MAIN, _ALERT)
+    colours = np.where(counts.index >= CONFIDENT, _MAIN, _ALERT)
     bars = axes.bar(counts.index, counts, 0.1, align="edge", color=colours, edgecolor="white")
     axes.bar_label(bars, fmt="{:,.0f}")
     axes.set(xlabel="probability of the chosen class", ylabel="items")

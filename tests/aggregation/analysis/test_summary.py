@@ -14,7 +14,7 @@ def test_the_summary_names_the_safe_class_and_says_that_labels_were_pooled():
 def test_the_summary_counts_ties_and_departures():
     text = repr(aggregate(spelled("aaa bbb aab ab. bba"), method="majority", gold={4: "a"}))
     assert "from 3 annotators; gold for 1 item" in text
-    assert "3 settled (confidence 90% or more), 2 to review, 1 tied, 1 against the vote" in text
+    assert "3 confident (90% or more), 2 doubtful, 1 tied, 1 against the vote" in text
 
 
 def test_users_text_stays_text_and_the_summary_stays_short():
@@ -23,5 +23,5 @@ def test_users_text_stays_text_and_the_summary_stays_short():
     assert "<script>" not in result._repr_html_()
     assert "&lt;script&gt;" in result._repr_html_()
     assert "\x1b" not in repr(result)
-    assert len(repr(result).splitlines()) == 6
+    assert len(repr(result).splitlines()) == 7
     assert len(repr(result)) < 600

@@ -49,6 +49,7 @@ def test_matches_one_process(client, table, method, constrained):
     assert_same(spread, aggregate(table, method=method, constrained=constrained))
 
 
+@pytest.mark.filterwarnings("ignore:the em fit contradicts")
 @pytest.mark.parametrize("method", ["majority", EM(8, tol=0), "auto"])
 def test_gold_labels_reach_their_partitions(client, table, method):
     gold = {f"item {i}": i % 2 for i in range(-1, 60)} | {"absent": 0}
@@ -56,6 +57,16 @@ def test_gold_labels_reach_their_partitions(client, table, method):
         spread = aggregate(dd.from_pandas(table, npartitions=3), method=method, gold=gold)
     del gold["absent"]
     assert_same(spread, aggregate(table, method=method, gold=gold))
+
+
+def test_an_audit_corrects_every_partition(client, table):
+    unchecked = aggregate(table)
+    opposite = 1 - unchecked.labels.fillna(0)
+    audit = unchecked.sample(100).assign(truth=opposite)
+    known = {"audit": audit, "gold": opposite.drop(audit.index)[:20]}
+    local = aggregate(table, **known)
+    assert (local.labels == opposite).mean() > 0.9
+    assert_same(aggregate(dd.from_pandas(table, npartitions=3), **known), local)
 
 
 def test_pooled_labels_in_more_partitions_than_items(client):
@@ -116,7 +127,7 @@ def test_the_command_names_a_path_it_cannot_read(client, table, cli, tmp_path, n
 def test_survives_a_worker_killed_in_the_middle_of_a_fit(client, table, monkeypatch):
     killed = []
 
-    steps, maximise = iter(range(8)), em._most_likely
+    steps, maximise = iter(range(8)), em.most_likely
 
     def kill_once(totals, known):
         if next(steps, None) == 3:
@@ -125,7 +136,7 @@ def test_survives_a_worker_killed_in_the_middle_of_a_fit(client, table, monkeypa
             os.kill(killed[0], signal.SIGKILL)
         return maximise(totals, known)
 
-    monkeypatch.setattr(em, "_most_likely", kill_once)
+    monkeypatch.setattr(em, "most_likely", kill_once)
     spread = aggregate(dd.from_pandas(table, npartitions=4), method=EM(8, tol=0))
     assert killed[0] not in client.run(os.getpid).values()
     assert_same(spread, aggregate(table, method=EM(8, tol=0)))

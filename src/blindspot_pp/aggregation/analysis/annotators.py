@@ -8,6 +8,7 @@ from blindspot_pp.aggregation.analysis.groups import find_groups
 from blindspot_pp.aggregation.methods.base import Fit
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.audit.binomial import wilson
+from blindspot_pp.audit.intervals import Checked, group_means
 from blindspot_pp.labels.merging import counts_of
 from blindspot_pp.labels.table import Labels
 
@@ -50,13 +51,49 @@ def rate_annotators(problem: Problem, fit: Fit) -> pd.DataFrame:
         "inverted": _is_inverted(counts) & ~spammer,
         "group": find_groups(problem, fit, skill),
     }
+    if problem.gold is not None:
+        columns |= _on_known_items(problem.labels, problem.gold)
     return pd.DataFrame(columns, problem.labels.annotators)
+
+
+def checked_accuracy(
+    data: Labels, proba: np.ndarray, is_known: np.ndarray, audit: Checked
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each annotator's 90% interval from an audit: the mean of whether its labels are right."""
+    item, label = data.item, data.label
+    row = np.full(len(data.items), -1)
+    row[audit.items] = np.arange(len(audit.items))
+    entries = np.flatnonzero(row[item] >= 0)
+    at = row[item[entries]], label[entries]
+    checked = Checked(
+        entries, audit.weights[at[0]], audit.answers[at][:, None], audit.held_out[at][:, None]
+    )
+    has_labels, group = np.unique(data.annotator, return_inverse=True)
+    found = group_means(proba[item, label][:, None], is_known[item], checked, group, 0.9)
+    low, high = np.zeros(len(data.annotators)), np.ones(len(data.annotators))
+    low[has_labels], high[has_labels] = found.low[:, 0], found.high[:, 0]
+    return low, high
+
+
+def _on_known_items(data: Labels, gold: np.ndarray) -> dict[str, np.ndarray]:
+    answer = gold[data.item]
+    weight = _entry_weights(data) * (answer >= 0)
+    given, right = (
+        np.bincount(data.annotator, values, len(data.annotators))
+        for values in (weight, weight * (data.label == answer))
+    )
+    accuracy = np.where(given > 0, _ratio(right, given), np.nan)
+    return {"known_labels": given.astype(np.int64), "known_accuracy": accuracy}
+
+
+def _entry_weights(data: Labels) -> np.ndarray:
+    return counts_of(data) if data.weights is None else counts_of(data) * data.weights[data.item]
 
 
 def _label_sums(data: Labels, proba: np.ndarray, gold: np.ndarray | None) -> list[np.ndarray]:
     """Per annotator: its labels, those that can be checked, and the variance of those right."""
     item, annotator, n_annotators = data.item, data.annotator, len(data.annotators)
-    weight = counts_of(data) if data.weights is None else counts_of(data) * data.weights[item]
+    weight = _entry_weights(data)
     right = proba[item, data.label]
     has_check = (data.per_item > 1) | (False if gold is None else gold >= 0)
     checked = weight * has_check[item]

@@ -12,7 +12,7 @@ from blindspot_pp.aggregation.bayes.model import ModelData
 from blindspot_pp.aggregation.bayes.naming import kinds_of, name_classes
 from blindspot_pp.aggregation.bayes.predictive import agreement
 from blindspot_pp.aggregation.bayes.priors import Priors
-from blindspot_pp.aggregation.bayes.summaries import to_dataset
+from blindspot_pp.aggregation.bayes.summaries import misfit, to_dataset
 from blindspot_pp.aggregation.bayes.unknowns import (
     Draws,
     Start,
@@ -79,6 +79,8 @@ class Bayes(Priors, Method):
         parameters = _parameters(setting, run.unknowns, prior, confusion)
         proba, counts = average(run.patterns, setting, draws)
         posterior = to_dataset(draws, setting, found, agreement(run.patterns, draws, run.rng))
+        if failure := misfit(posterior):
+            warn(f"{failure}. An audit gives intervals that do not rest on the model")
         return Fit(
             proba=proba,
             prior=prior,
@@ -101,7 +103,7 @@ class _Run:
         self.rng = np.random.default_rng(setting.seed)
         self.unknowns = Unknowns.of(setting, method)
         self.patterns, self.tiled = problem.patterns, problem.tiled
-        votes = self.tiled.totals(Votes.of(setting, constrained=True))
+        votes = self.tiled.totals(problem.start or Votes.of(setting, constrained=True))
         self.votes = Totals(setting.unpadded(votes.labels), np.asarray(votes.items), None)
 
     def takes_nuts(self) -> bool:
@@ -160,7 +162,7 @@ class _Run:
         return draws, found, n_steps
 
     def _start(self) -> Start:
-        """Draws that are scattered around what the vote says, however many labels there are."""
+        """Draws that are scattered around the start or the vote, however many labels there are."""
         unknowns, n_chains = self.unknowns, self.method.chains
 
         def scattered(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from blindspot_pp.aggregation.bayes.convergence import Diagnostics
 from blindspot_pp.aggregation.bayes.predictive import STATISTICS, Agreement
 from blindspot_pp.aggregation.bayes.unknowns import Draws
 from blindspot_pp.aggregation.problem.setting import Setting
+from blindspot_pp.arguments import require_share
 
 _CHECK_COLUMNS = ("observed", "expected", "low", "high", "p_value")
 _LEAST_P_VALUE = 0.02
@@ -75,13 +76,17 @@ def describe(posterior: xr.Dataset) -> list[str]:
     lines = [f"{found.n_draws:,} draws by {found.sampler}: {found}"]
     if check.empty:
         return lines
-    misfits = [
+    return [*lines, misfit(posterior) or "labels agree as often as the model expects"]
+
+
+def misfit(posterior: xr.Dataset) -> str | None:
+    """Where the predictive check fails, in words."""
+    check = predictive_check(posterior)
+    misfits = "; ".join(
         f"{name} {row['observed']:.1%}, expected {row['low']:.1%} to {row['high']:.1%}"
         for name, row in check[~check["fits"]].iterrows()
-    ]
-    if not misfits:
-        return [*lines, "labels agree as often as the model expects"]
-    return [*lines, f"the model does not fit, so intervals may be too narrow: {'; '.join(misfits)}"]
+    )
+    return f"the model does not fit, so intervals may be too narrow: {misfits}" if misfits else None
 
 
 def _sampled(posterior: xr.Dataset | None) -> xr.Dataset:
@@ -91,8 +96,7 @@ def _sampled(posterior: xr.Dataset | None) -> xr.Dataset:
 
 
 def _interval(draws: xr.DataArray, level: float) -> xr.DataArray:
-    if not 0 < level < 1:
-        raise ValueError(f"level must be above 0 and below 1, such as 0.9; got {level!r}")
+    require_share("level", level)
     ends = draws.quantile([(1 - level) / 2, (1 + level) / 2], ("chain", "draw"), skipna=False)
     return (
         ends.rename(quantile="bound").assign_coords(bound=["low", "high"]).transpose(..., "bound")

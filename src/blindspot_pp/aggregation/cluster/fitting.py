@@ -13,15 +13,20 @@ import jax
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.aggregation.cluster.partition import Partition
+from blindspot_pp.aggregation.cluster.partition import Known, Partition, survey
 from blindspot_pp.aggregation.cluster.spreading import SpreadLabels
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.engine.sweep import Measure, Totals
 from blindspot_pp.aggregation.methods.base import Fit, Method, SweepMethod
 from blindspot_pp.aggregation.problem import checks
+from blindspot_pp.aggregation.problem.audit import audit_answers, audit_table
 from blindspot_pp.aggregation.problem.known import coded_truth, require_found
 from blindspot_pp.aggregation.problem.setting import Setting, make_setting
 from blindspot_pp.aggregation.results.fitted import FittedModel
+from blindspot_pp.aggregation.results.known_answers import fit_with_answers
+from blindspot_pp.aggregation.results.known_items import FAIR_PART, Examples, KnownItems
+from blindspot_pp.audit.correction import Correction
+from blindspot_pp.notices import warn
 from blindspot_pp.storage import atomic_write
 
 _SUMS_PER_TASK = 8
@@ -79,7 +84,12 @@ def refuse_used_folder(folder: str | os.PathLike[str]) -> None:
 
 
 def aggregate_on_cluster(
-    labels: Any, method: Method, classes: Iterable[Hashable] | None, gold: Any, **options: Any
+    labels: Any,
+    method: Method,
+    classes: Iterable[Hashable] | None,
+    gold: Any,
+    audit: Any,
+    **options: Any,
 ) -> ClusterResult:
     """`aggregate`, for a Dask DataFrame or `SpreadLabels`."""
     if not isinstance(method, SweepMethod):
@@ -93,23 +103,74 @@ def aggregate_on_cluster(
         raise ValueError("declare the classes in SpreadLabels.from_long(table, classes=...)")
     setting = make_setting(labels.annotators, labels.classes, labels.pooled, **options)
 
-    known = None if gold is None else coded_truth(gold, setting.classes, "gold")
+    table = None if audit is None else audit_table(audit)
+    known = _known(gold, table, setting.classes)
 
-    # The labels are needed again only at the end, so they are kept apart, to rest on disk.
-    shared = _sent(setting), _sent(known)
-    tiled = [dask.delayed(Partition)(part, *shared) for part in labels.partitions]
-    tiled, parts = dask.persist(tiled, labels.partitions)
-    surveys = dask.compute(*((part.symptoms, part.gold_found, part.n_with_prior) for part in tiled))
-    symptoms, found, n_with_prior = zip(*surveys, strict=True)
+    # The labels are needed again only now and then, so they are kept apart, to rest on disk.
+    (parts,) = dask.persist(labels.partitions)
+    spread = _ClusterItems(parts, setting, known)
+    symptoms, found = zip(*dask.compute(*spread.surveys()), strict=True)
     if known is not None:
-        require_found(known.index, np.any(found, axis=0), parts[0].items[:4].compute(), "gold")
+        what = "gold" if audit is None else "audit" if gold is None else "gold and audit"
+        some = parts[0].items[:4].compute()
+        require_found(known.classes.index, np.any(found, axis=0), some, what)
     checks.warn_about(symptoms, setting, method.learns_accuracy)
 
-    fit = method.fit_sweeps(_ClusterSweeps(tiled, sum(n_with_prior)), setting, None)
-    final = _sent(fit)
-    answers = [part.answers(own, final) for part, own in zip(tiled, parts, strict=True)]
+    if known is None:
+        fit = spread.fit(method, None, 0)
+    else:
+        fit = fit_with_answers(spread, method, None, table is not None and "chance" not in table)
+    answers = spread.each(Partition.answers, fit)
     meta = Partition(labels.empty, setting, None).answers(labels.empty, fit)
     return ClusterResult(dd.from_delayed(answers, meta, verify_meta=False), setting, method, fit)
+
+
+def _known(gold: Any, audit: pd.DataFrame | None, classes: pd.Index) -> Known | None:
+    if audit is None:
+        return None if gold is None else Known(coded_truth(gold, classes, "gold"), pd.Index([]))
+    answers = audit_answers(audit)
+    if n_unanswered := answers.isna().sum():
+        warn(f"the audit has no answer for {n_unanswered:,} of its items, which are not used")
+    audited = coded_truth(answers, classes, "audit")
+    if gold is None:
+        return Known(audited, audited.index)
+    given = coded_truth(gold, classes, "gold")
+    both = pd.concat([given, audited])
+    both = coded_truth(pd.Series(classes[both], both.index), classes, "gold with the audit")
+    return Known(
+        both, audited.index.difference(given.index) if len(both) > len(audited) else audited.index
+    )
+
+
+class _ClusterItems(KnownItems):
+    """Partitions of labels, tiled as the latest fit needed them."""
+
+    def __init__(self, parts: list[Any], setting: Setting, known: Known | None) -> None:
+        self._parts, self.setting = parts, setting
+        self._shared = _sent(setting), _sent(known)
+        self._tiled: list[Any] = []
+
+    def surveys(self) -> list[Any]:
+        return [dask.delayed(survey)(part, *self._shared) for part in self._parts]
+
+    def each(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """A method of `Partition` for each one, delayed."""
+        sent, pairs = list(map(_sent, args)), zip(self._tiled, self._parts, strict=True)
+        return [dask.delayed(function)(tiled, labels, *sent) for tiled, labels in pairs]
+
+    def fit(self, method: Any, start: Parameters | None, gold_doubt: float) -> Fit:
+        tiled = [dask.delayed(Partition)(part, *self._shared, gold_doubt) for part in self._parts]
+        (self._tiled,) = dask.persist(tiled)
+        n_with_prior = sum(dask.compute(*(part.n_with_prior for part in self._tiled)))
+        return method.fit_sweeps(_ClusterSweeps(self._tiled, n_with_prior), self.setting, start)
+
+    def examples(self, fit: Fit) -> Examples:
+        n_fair = -(-FAIR_PART // len(self._parts))  # items are spread at random, so evenly
+        return Examples.joined(dask.compute(*self.each(Partition.examples, fit, n_fair)))
+
+    def corrected(self, fit: Fit, correction: Correction) -> tuple[Totals, np.ndarray]:
+        by_cell, by_class, _ = _total(self.each(Partition.corrected, fit, correction))
+        return Totals(by_cell.astype(np.float32), by_class, 0.0), fit.proba
 
 
 class _ClusterSweeps:
@@ -129,12 +190,15 @@ class _ClusterSweeps:
         return self._summed(Partition.measure, _sent(jax.device_get(parameters)), _sent(measure))
 
     def _summed(self, function: Callable[..., Any], *args: Any) -> tuple[np.ndarray, ...]:
-        # A fixed tree gives the same rounding whichever worker is first, or dies.
-        level = [dask.delayed(function)(part, *args) for part in self._partitions]
-        while len(level) > 1:
-            starts = range(0, len(level), _SUMS_PER_TASK)
-            level = [dask.delayed(_add)(*level[i : i + _SUMS_PER_TASK]) for i in starts]
-        return level[0].compute()
+        return _total([dask.delayed(function)(part, *args) for part in self._partitions])
+
+
+def _total(level: list[Any]) -> tuple[np.ndarray, ...]:
+    # A fixed tree gives the same rounding whichever worker is first, or dies.
+    while len(level) > 1:
+        starts = range(0, len(level), _SUMS_PER_TASK)
+        level = [dask.delayed(_add)(*level[i : i + _SUMS_PER_TASK]) for i in starts]
+    return level[0].compute()
 
 
 def _sent(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a worker holds of the labels, and what it does with them."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,23 +10,51 @@ from dask.sizeof import sizeof
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.engine.sweep import Measure, Tiled
 from blindspot_pp.aggregation.methods.base import Fit
-from blindspot_pp.aggregation.problem.checks import symptoms_of
+from blindspot_pp.aggregation.problem.checks import Symptoms, symptoms_of
 from blindspot_pp.aggregation.problem.known import match_items
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.aggregation.results.answers import Answers
+from blindspot_pp.aggregation.results.known_items import (
+    Examples,
+    LocalItems,
+    corrected_proba,
+    correction_of,
+    evidence_of,
+)
+from blindspot_pp.audit.correction import Correction
 from blindspot_pp.labels.table import Labels
+
+
+class Known(NamedTuple):
+    """The position of each known class by item id, and the ids that only the audit gave."""
+
+    classes: pd.Series
+    audited: pd.Index
+
+    def among(self, labels: Labels, setting: Setting) -> LocalItems:
+        gold, _ = match_items(self.classes, labels.items)
+        return LocalItems(Problem(labels, setting, gold), labels.items.isin(self.audited))
+
+
+def survey(labels: Labels, setting: Setting, known: Known | None) -> tuple[Symptoms, Any]:
+    """What the warnings need: a partition's symptoms, and which known items it holds."""
+    if known is None:
+        return symptoms_of(Problem(labels, setting)), None
+    gold, found = match_items(known.classes, labels.items)
+    return symptoms_of(Problem(labels, setting, gold)), found
 
 
 class Partition:
     """Some items' labels, tiled. Its sums are None if it has no label."""
 
-    def __init__(self, labels: Labels, setting: Setting, gold: pd.Series | None) -> None:
-        self._gold = self.gold_found = None
-        if gold is not None:
-            self._gold, self.gold_found = match_items(gold, labels.items)
-        problem = Problem(labels, setting, self._gold)
-        self.symptoms = symptoms_of(problem)
+    def __init__(
+        self, labels: Labels, setting: Setting, known: Known | None, gold_doubt: float = 0
+    ) -> None:
+        self._setting, self._known = setting, known
+        problem = Problem(labels, setting)
+        if known is not None:
+            problem = known.among(labels, setting).posed(gold_doubt)
         self._tiled, self.n_with_prior = None, 0.0
         if len(labels.cell):  # one thread each, since Dask runs partitions side by side
             self._tiled = Tiled(problem.patterns, setting.n_cells, n_threads=1)
@@ -37,19 +66,38 @@ class Partition:
     def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...] | None:
         return self._tiled.measure(parameters, measure) if self._tiled else None
 
+    def examples(self, labels: Labels, fit: Fit, n_fair: int) -> Examples:
+        """Here and below, `labels` are those from which this partition was made."""
+        items = self._items(labels)
+        return Examples.of(items.problem, items.is_audited, self._swept(labels, fit).proba, n_fair)
+
+    def corrected(self, labels: Labels, fit: Fit, correction: Correction) -> tuple[Any, ...]:
+        return self._items(labels).corrected(self._swept(labels, fit), correction)[0]
+
     def answers(self, labels: Labels, fit: Fit) -> pd.DataFrame:
-        """The rows of `ClusterResult.items` for `labels`, from which this partition was made."""
-        items, classes = labels.items, labels.classes
-        if self._tiled is None:
-            proba = np.full((len(items), len(classes)), np.nan)
-        else:
-            proba = self._tiled.shares(fit.parameters)[1]
-        frame = Answers(labels, replace(fit, proba=proba), self._gold).to_frame(proba=True)
+        """The rows of `ClusterResult.items`."""
+        items, classes, fit, gold = labels.items, labels.classes, self._swept(labels, fit), None
+        if self._known is not None:
+            problem = self._items(labels).problem
+            gold = problem.gold
+            if (correction := correction_of(fit)) is not None:
+                proba = corrected_proba(problem, evidence_of(labels, fit.proba), correction)
+                fit = replace(fit, proba=proba)
+        frame = Answers(labels, fit, gold).to_frame(proba=True)
         # Whether or not some label is missing here, every partition must have the same types.
         kind = classes.to_series().convert_dtypes().dtype
         return frame.astype(
             {"item": items.dtype, "label": kind if classes.dtype.kind in "biu" else classes.dtype}
         )
+
+    def _items(self, labels: Labels) -> LocalItems:
+        assert self._known is not None
+        return self._known.among(labels, self._setting)
+
+    def _swept(self, labels: Labels, fit: Fit) -> Fit:
+        if self._tiled is None:
+            return replace(fit, proba=np.full((len(labels.items), len(labels.classes)), np.nan))
+        return replace(fit, proba=self._tiled.shares(fit.parameters)[1])
 
     def __sizeof__(self) -> int:
         """Dask reads this to decide what to move to disk."""

@@ -47,7 +47,7 @@ class EM(IterativeMethod):
 
     def run(self, sweeps: Sweeps, setting: Setting, start: Parameters | None = None) -> Run:
         """The iterations alone."""
-        maximise = partial(_most_likely, known=jax.device_put(Fixed.of(setting)))
+        maximise = partial(most_likely, known=jax.device_put(Fixed.of(setting)))
         start = start or Votes.of(setting, constrained=False)
         return iterate(maximise, sweeps, start, self.max_iter, self.tol)
 
@@ -66,7 +66,8 @@ class EM(IterativeMethod):
 
 
 @jax.jit
-def _most_likely(totals: Totals, known: Fixed) -> DawidSkene:
+def most_likely(totals: Totals, known: Fixed) -> DawidSkene:
+    """The M step."""
     counts = known.counts(totals.labels)
     is_unseen = counts.sum(axis=(1, 2), keepdims=True) == 0
     confusion = normalised(jnp.where(is_unseen, counts.sum(axis=0, keepdims=True), counts))

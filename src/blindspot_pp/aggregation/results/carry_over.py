@@ -7,9 +7,15 @@ import numpy as np
 
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.methods.base import Fit
+from blindspot_pp.aggregation.problem.audit import Audit, audit_table, read_audit
 from blindspot_pp.aggregation.problem.known import known_classes
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import Setting, check_size
+from blindspot_pp.aggregation.results.known_items import (
+    corrected_proba,
+    correction_of,
+    evidence_of,
+)
 from blindspot_pp.labels.inputs import as_labels
 from blindspot_pp.labels.merging import combine, numbered_on, pooled
 from blindspot_pp.labels.table import Labels
@@ -27,12 +33,18 @@ def predicted(earlier: Problem, fit: Fit, labels: Any) -> tuple[Labels, Fit]:
             f"spelling as {listing(old.annotators, 3)}"
         )
     setting, parameters = _lined_up(earlier.setting, fit.parameters, new)
-    tiled = Problem(new, setting).tiled
-    _, proba = tiled.shares(parameters.for_pooled() if new.pooled else parameters)
+    problem = Problem(new, setting)
+    _, proba = problem.tiled.shares(parameters.for_pooled() if new.pooled else parameters)
+    if (correction := correction_of(fit)) is not None:
+        weights = _taken(correction.annotators, old.annotators.get_indexer(new.annotators), 0)
+        correction = correction._replace(annotators=weights)
+        proba = corrected_proba(problem, evidence_of(new, proba), correction)
     return new, replace(fit, proba=proba)
 
 
-def extended(earlier: Problem, fit: Fit, labels: Any, gold: Any) -> Problem:
+def extended(
+    earlier: Problem, drawn: Audit | None, fit: Fit, labels: Any, gold: Any, audit: Any
+) -> tuple[Problem, Audit | None]:
     """The earlier labels and `labels` together, to be started from the parameters of `fit`."""
     old, new = earlier.labels, _read(earlier.labels, labels)
     has_ids = hasattr(labels, "columns") or hasattr(labels, "items")
@@ -40,10 +52,28 @@ def extended(earlier: Problem, fit: Fit, labels: Any, gold: Any) -> Problem:
     check_size(data)
     known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
     if earlier.gold is not None:
-        before = _taken(earlier.gold, old.items.get_indexer(data.items), -1)
+        was_at = old.items.get_indexer(data.items)
+        before = earlier.gold
+        if drawn is not None and audit is not None:  # its rows are about to be given again
+            again = drawn.supplies(len(before)) & old.items.isin(audit_table(audit).index)
+            before = np.where(again, np.int16(-1), before)
+        before = _taken(before, was_at, -1)
         known = before if known is None else np.where(known >= 0, known, before)
+        drawn = drawn and _moved(drawn, old, data, was_at)
+    if audit is not None:
+        known, drawn = read_audit(audit, data, known)
     setting, start = _lined_up(earlier.setting, fit.parameters, data)
-    return Problem(data, setting, known, start)
+    is_same = gold is None and audit is None  # or else the classes may need other names
+    return Problem(data, setting, known, start if is_same else None), drawn
+
+
+def _moved(audit: Audit, old: Labels, data: Labels, was_at: np.ndarray) -> Audit:
+    items = data.items.get_indexer(old.items[audit.items])
+    order = np.argsort(items)
+    is_new = was_at < 0 if audit.is_new is None else _taken(audit.is_new, was_at, True)
+    return Audit(
+        items[order], audit.chance[order], audit.was_gold[order], is_new if is_new.any() else None
+    )
 
 
 def _read(old: Labels, labels: Any) -> Labels:

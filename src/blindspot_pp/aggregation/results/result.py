@@ -1,10 +1,12 @@
 """The answer in the user's own ids and classes."""
 
 import os
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from blindspot_pp import storage
@@ -13,24 +15,30 @@ from blindspot_pp.aggregation.analysis.suggestions import NextLabel, suggest
 from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.aggregation.methods.table import as_method
 from blindspot_pp.aggregation.problem import checks
+from blindspot_pp.aggregation.problem.audit import Audit
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.aggregation.results import carry_over, summary
 from blindspot_pp.aggregation.results.answers import Answers
+from blindspot_pp.aggregation.results.auditing import Auditable, Predictions
 from blindspot_pp.aggregation.results.fitted import FittedModel
+from blindspot_pp.aggregation.results.known_answers import fit_locally, is_corrected
 from blindspot_pp.aggregation.results.saving import to_content
+from blindspot_pp.notices import BlindspotWarning
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Answers, FittedModel):
+class Result(Answers, FittedModel, Auditable):
     """What `aggregate` found."""
 
     setting: Setting
     """The constraint, fixed shares and history that the fit was given."""
     method: Method
+    audit: Audit | None = None
+    """The random sample that was checked. Its answers are in `gold`."""
 
     @cached_property
     def posterior(self) -> Any:
@@ -42,7 +50,10 @@ class Result(Answers, FittedModel):
         return xr.Dataset.from_dict(self.fit.details["posterior"])
 
     def prior_interval(self, level: float = 0.9) -> pd.DataFrame:
-        """Per class, the credible interval of its share. It needs `method="bayes"`."""
+        """Per class, the credible interval of its share. It needs `method="bayes"`.
+
+        It holds only if the model does. `shares` gives intervals that an audit has checked.
+        """
         return bayes.prior_interval(self.posterior, level)
 
     def confusion_interval(self, level: float = 0.9) -> "xr.DataArray":
@@ -63,11 +74,21 @@ class Result(Answers, FittedModel):
     def annotators(self) -> pd.DataFrame:
         """A row per annotator: labels given, accuracy with a 90% interval, information and flags.
 
+        The interval comes from the audit if there is one, and else holds only if the model does.
+        With known answers, `known_labels` and `known_accuracy` are its plain score on those items.
         The table can be passed to a later fit as `history=`.
         """
-        from blindspot_pp.aggregation.analysis.annotators import rate_annotators
+        from blindspot_pp.aggregation.analysis.annotators import checked_accuracy, rate_annotators
 
-        return rate_annotators(self._problem, self.fit)
+        table = rate_annotators(self._problem, self.fit)
+        if self._is_checked and not self.data.pooled:
+            checked = self._checked(self._predictions)
+            low, high = checked_accuracy(
+                self.data, self._predictions.of_items, self._is_known, checked
+            )
+            table["accuracy_low"] = np.minimum(low, table["accuracy"])
+            table["accuracy_high"] = np.maximum(high, table["accuracy"])
+        return table
 
     @cached_property
     def alpha(self) -> float:
@@ -91,12 +112,16 @@ class Result(Answers, FittedModel):
         """
         return Answers(*carry_over.predicted(self._problem, self.fit, labels), gold=None)
 
-    def update(self, labels: Any, *, gold: Any = None) -> "Result":
+    def update(self, labels: Any, *, gold: Any = None, audit: Any = None) -> "Result":
         """A new result for the labels so far and these new ones, started from this fit.
 
         Items and annotators are matched by id. The rows of a list or an array are new items.
+        `gold` adds to the known answers, and `audit` takes the place of an earlier one.
         """
-        return solve(carry_over.extended(self._problem, self.fit, labels, gold), self.method)
+        problem, drawn = carry_over.extended(
+            self._problem, self.audit, self.fit, labels, gold, audit
+        )
+        return solve(problem, self.method, drawn)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result, with its labels, to one file that `blindspot_pp.load` opens."""
@@ -131,13 +156,14 @@ class Result(Answers, FittedModel):
         return {
             "Method": summary.method_line(self.method.name, self.converged, self.n_iter),
             **dict(zip(("Sampler", "Model fit"), sampling, strict=False)),
-            "Labels": summary.labels_line(self.data, self.gold),
+            "Labels": summary.labels_line(self.data, self.gold, self.audit),
             "Constraint": summary.constraint_line(self.setting),
             "Classes": summary.classes_line(
-                self.prior, self.prior_interval() if is_sampled else None
+                self, self.prior, self.prior_interval() if is_sampled else None
             ),
             "Items": summary.items_line(self.items, self.data),
             "Annotators": summary.annotators_line(self.annotators, self.alpha),
+            "Audit": summary.audit_line(self),
         }
 
     def __repr__(self) -> str:
@@ -151,17 +177,53 @@ class Result(Answers, FittedModel):
         return Problem(self.data, self.setting, self.gold)
 
     def _content(self) -> dict[str, Any]:
-        return to_content(self.data, self.fit, self.gold, self.setting, self.method)
+        return to_content(self.data, self.fit, self.gold, self.setting, self.method, self.audit)
 
     def _next_label(self) -> NextLabel:
-        model = self
-        if not self.method.learns_accuracy:  # a vote has no model of what a label is worth
-            default = as_method("auto")
-            model = replace(self, fit=default.fit(self._problem), method=default)
+        # A vote has no model of what a label is worth.
+        model = self if self.method.learns_accuracy else self._by_default
         return NextLabel(self._problem, model.fit, model.proba.to_numpy())
 
+    @cached_property
+    def _is_known(self) -> np.ndarray:
+        return np.zeros(len(self.data.items), dtype=bool) if self.gold is None else self.gold >= 0
 
-def solve(problem: Problem, method: Method) -> Result:
+    @cached_property
+    def _by_default(self) -> "Result":
+        default = as_method("auto")
+        return replace(self, fit=fit_locally(self._problem, default, self.audit), method=default)
+
+    @cached_property
+    def _predictions(self) -> Predictions:
+        if not is_corrected(self.method):
+            return self._by_default._predictions
+        audit, proba = self._require_audit(), self.proba.to_numpy()
+        held_out, has_label = proba[audit.items], np.diff(self.data.offsets)[audit.items] > 0
+        held_out[~has_label] = self.fit.prior
+        was_learned = has_label & self._is_known[audit.items] & ~audit.was_gold
+        if was_learned.any():
+            held_out[was_learned] = self.fit.details["held_out"]
+        return Predictions(proba, held_out)
+
+    @cached_property
+    def _held_out_answers(self) -> tuple[np.ndarray, np.ndarray]:
+        audit = self._require_audit()
+        assert self.gold is not None
+        if is_corrected(self.method):
+            proba = self._predictions.held_out
+        else:  # the fit has seen the answers, so each half is scored by a fit without it
+            proba = np.empty((len(audit.items), len(self.data.classes)))
+            for half in slice(0, None, 2), slice(1, None, 2):
+                gold = self.gold.copy()
+                gold[audit.items[half]] = -1
+                with warnings.catch_warnings(action="ignore", category=BlindspotWarning):
+                    fit = fit_locally(replace(self._problem, gold=gold), self.method, audit)
+                proba[half] = Answers(self.data, fit, gold).proba.to_numpy()[audit.items[half]]
+        return proba.max(axis=1), proba.argmax(axis=1) != self.gold[audit.items]
+
+
+def solve(problem: Problem, method: Method, audit: Audit | None = None) -> Result:
     """Check a problem and fit it."""
     checks.warn_about([checks.symptoms_of(problem)], problem.setting, method.learns_accuracy)
-    return Result(problem.labels, method.fit(problem), problem.gold, problem.setting, method)
+    fit = fit_locally(problem, method, audit)
+    return Result(problem.labels, fit, problem.gold, problem.setting, method, audit)

@@ -8,12 +8,18 @@ import numpy as np
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.methods.base import Fit, Method
 from blindspot_pp.aggregation.methods.table import METHODS, method_type
+from blindspot_pp.aggregation.problem.audit import Audit
 from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.labels.table import Labels
 
 
 def to_content(
-    data: Labels, fit: Fit, gold: np.ndarray | None, setting: Setting, method: Method
+    data: Labels,
+    fit: Fit,
+    gold: np.ndarray | None,
+    setting: Setting,
+    method: Method,
+    audit: Audit | None,
 ) -> dict[str, Any]:
     if method.name not in METHODS or method_type(method.name) is not type(method):
         raise TypeError(
@@ -26,6 +32,7 @@ def to_content(
         "labels": labels_content(data),
         "setting": _fields(setting, but=("annotators", "classes")),
         "gold": gold,
+        "audit": audit and _fields(audit),
         "fit": _fields(fit, but=("parameters",)),
         "parameters": {"type": fit.parameters.kind, "fields": arrays},
     }
@@ -35,14 +42,17 @@ def labels_content(data: Labels) -> dict[str, Any]:
     return _fields(data, but=("choices",))
 
 
-def from_content(content: dict[str, Any]) -> tuple[Labels, Fit, np.ndarray | None, Setting, Method]:
+def from_content(
+    content: dict[str, Any],
+) -> tuple[Labels, Fit, np.ndarray | None, Setting, Method, Audit | None]:
     """A file holds only keys of our tables, so it cannot choose what is imported."""
     data = Labels(**content["labels"])
     method = method_type(content["method"]["type"])(**content["method"]["fields"])
     kind = Parameters.kinds[content["parameters"]["type"]]  # the method's import has listed it
     fit = Fit(**content["fit"], parameters=kind(**content["parameters"]["fields"]))
     setting = Setting(annotators=data.annotators, classes=data.classes, **content["setting"])
-    return data, fit, content["gold"], setting, method
+    audit = content["audit"] and Audit(**content["audit"])
+    return data, fit, content["gold"], setting, method, audit
 
 
 def _fields(record: Any, but: tuple[str, ...] = ()) -> dict[str, Any]:

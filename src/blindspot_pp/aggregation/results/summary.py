@@ -5,12 +5,16 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.aggregation.problem.audit import Audit
 from blindspot_pp.aggregation.problem.setting import Setting
+from blindspot_pp.aggregation.results.auditing import Auditable
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing
 
-SETTLED = 0.9
-"""An item counts as settled from this confidence on."""
+CONFIDENT = 0.9
+"""An answer counts as confident from here on."""
+
+SAMPLE_COMMAND = "blindspot-pp sample FILE -n 200 -o check.xlsx"
 
 _MOST_CLASSES = 6
 _MOST_IDS = 4
@@ -48,7 +52,7 @@ def method_line(name: str, converged: bool, n_iter: int) -> str:
     return f"{name}; {status} after {counted(n_iter, 'iteration')}"
 
 
-def labels_line(data: Labels, gold: np.ndarray | None) -> str:
+def labels_line(data: Labels, gold: np.ndarray | None, audit: Audit | None) -> str:
     line = f"{data.n_labels:,} on {counted(item_weights(data).sum(), 'item')}"
     line += (
         ", pooled as one source"
@@ -57,9 +61,33 @@ def labels_line(data: Labels, gold: np.ndarray | None) -> str:
     )
     if data.n_missing:
         line += f"; {counted(data.n_missing, 'row')} had no label"
-    if gold is not None:
-        line += f"; gold for {counted(int(np.sum(gold >= 0)), 'item')}"
+    if n_gold := count_gold(gold, audit):
+        line += f"; gold for {counted(n_gold, 'item')}"
     return line
+
+
+def count_gold(gold: np.ndarray | None, audit: Audit | None) -> int:
+    """How many known answers did not come from the audit."""
+    if gold is None:
+        return 0
+    return int(np.sum((gold >= 0) & (True if audit is None else ~audit.supplies(len(gold)))))
+
+
+def audit_line(result: Auditable) -> str:
+    audit = result.audit
+    if audit is None:
+        basis = "agreement and gold labels" if result._is_known.any() else "agreement alone"
+        return (
+            f"none, so confidence comes from {basis} and may be too high. To check it: "
+            f"result.sample(200), or {SAMPLE_COMMAND}"
+        )
+    line = counted(len(audit.items), "item")
+    if n_unanswered := np.count_nonzero(~result._is_known[audit.items]):
+        line += f", {n_unanswered:,} of them with no answer"
+    if audit.is_new is not None:
+        n_new = counted(audit.is_new.sum(), "item")
+        return f"{line}, drawn before {n_new} came. To extend it: result.sample(100)"
+    return line + "; {:.1%} of all answers are right ({:.1%} to {:.1%})".format(*result._accuracy())
 
 
 def constraint_line(setting: Setting) -> str:
@@ -71,23 +99,28 @@ def constraint_line(setting: Setting) -> str:
     )
 
 
-def classes_line(prior: pd.Series, interval: pd.DataFrame | None) -> str:
+def classes_line(result: Auditable, prior: pd.Series, interval: pd.DataFrame | None = None) -> str:
+    """The audit's shares if there are any, and else the model's."""
+    basis = "" if interval is None else "; 90% intervals, if the model is right"
+    if result._is_checked:
+        shares, basis = result.shares(), "; 90% intervals, from the audit"
+        prior, interval = shares["estimate"], shares[["low", "high"]]
     shown = np.sort(np.argsort(-prior.to_numpy(), kind="stable")[:_MOST_CLASSES])
     line = ", ".join(
         f"{listing([prior.index[k]])} {prior.iloc[k]:.1%}"
         + ("" if interval is None else " ({:.1%} to {:.1%})".format(*interval.iloc[k]))
         for k in shown
     )
-    return line if len(shown) == len(prior) else f"{line} and {len(prior) - len(shown)} more"
+    return line + f" and {len(prior) - len(shown)} more" * (len(shown) < len(prior)) + basis
 
 
 def items_line(items: pd.DataFrame, data: Labels) -> str:
     weights = item_weights(data)
     answered = items["label"].notna().to_numpy()
-    settled = answered & (items["confidence"].to_numpy() >= SETTLED)
-    parts = [f"{weights @ settled:,} settled (confidence {SETTLED:.0%} or more)"]
+    confident = answered & (items["confidence"].to_numpy() >= CONFIDENT)
+    parts = [f"{weights @ confident:,} confident ({CONFIDENT:.0%} or more)"]
     for text, rows in {
-        "to review": answered & ~settled,
+        "doubtful": answered & ~confident,
         "tied": items["tie"].to_numpy(),
         "against the vote": items["departs"].to_numpy(),
         "with no label": ~answered,

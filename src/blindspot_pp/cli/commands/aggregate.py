@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from blindspot_pp.cli import auditing
+from blindspot_pp.cli.auditing import AuditFile, Level, audit_option
 from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
 
 
@@ -19,6 +21,14 @@ def command(
     method: Annotated[
         str, typer.Option(metavar="NAME", help="auto, em, bayes or majority.")
     ] = "auto",
+    audit: AuditFile = None,
+    accept: Annotated[
+        float | None,
+        audit_option(
+            "ERROR", "Add a column accepted: answers of which at most this share is wrong."
+        ),
+    ] = None,
+    level: Level = 0.9,
     max_iter: Annotated[int | None, typer.Option(help="The most iterations to run.")] = None,
     tol: Annotated[
         float | None, typer.Option(help="The gain at which to stop; 0 never does.")
@@ -49,13 +59,15 @@ def command(
     ] = None,
 ) -> None:
     """Estimate each item's true class. The columns are item, label, confidence and tie."""
+    if accept is not None:
+        auditing.require_audit(audit, labels, "--accept")
     if scheduler is not None:
-        if output is None or save or annotators_output:
-            raise ValueError("--scheduler needs -o FOLDER, and writes no other output")
+        if output is None or save or annotators_output or accept is not None:
+            raise ValueError("--scheduler needs -o FOLDER, and gives no other output or --accept")
         from blindspot_pp.cli.cluster import aggregate_folder
 
         chosen = _method(method, max_iter=max_iter, tol=tol)
-        spread = aggregate_folder(scheduler, labels, model, chosen, output, proba)
+        spread = aggregate_folder(scheduler, labels, model, chosen, audit, output, proba)
         print(_outcome(spread, chosen.name), file=sys.stderr)
         return
     from blindspot_pp.labels.files import check_table_names, write_table
@@ -67,13 +79,22 @@ def command(
     from blindspot_pp.aggregation.api import aggregate
 
     chosen = _method(method, max_iter=max_iter, tol=tol)
-    result = aggregate(reading.labels, method=chosen, **model.arguments(reading))
+    checked = auditing.audit_in(audit, reading.labels)
+    result = aggregate(reading.labels, method=chosen, audit=checked, **model.arguments(reading))
     print(_outcome(result, chosen.name), file=sys.stderr)
+    answers = result.to_frame(proba=proba)
+    if accept is not None:
+        answers["accepted"] = result.accept(accept, level).to_numpy()
+        print(
+            f"accepted {answers['accepted'].sum():,} of {len(answers):,}: at most "
+            f"{100 * accept:.3g}% of them are wrong, with {100 * level:.3g}% confidence",
+            file=sys.stderr,
+        )
     if save is not None:
         result.save(save)
     if annotators_output is not None:
         write_table(result.annotators.reset_index(), annotators_output)
-    write_table(result.to_frame(proba=proba), output)
+    write_table(answers, output)
 
 
 def _method(name: str, **settings: float | None) -> Any:

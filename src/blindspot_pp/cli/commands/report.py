@@ -3,10 +3,12 @@
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from blindspot_pp.cli import auditing
+from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
 from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
 
 
@@ -23,6 +25,14 @@ def command(
     method: Annotated[
         str, typer.Option(metavar="NAME", help="auto, em, bayes or majority.")
     ] = "auto",
+    audit: AuditFile = None,
+    accept: Annotated[
+        float | None,
+        audit_option("ERROR", "The bound on accepted answers' error; by default 0.05."),
+    ] = None,
+    by: By = None,
+    items: ItemsFile = None,
+    level: Level = 0.9,
     truth: Annotated[
         Path | None,
         typer.Option(
@@ -33,7 +43,7 @@ def command(
         str | None, typer.Option(metavar="TEXT", help="The heading; by default, the files' names.")
     ] = None,
 ) -> None:
-    """Write one offline page: what is settled, what to review, which annotators to look at."""
+    """Write one offline page: what is accepted, what to review, which annotators to look at."""
     from blindspot_pp.aggregation.api import aggregate
     from blindspot_pp.aggregation.methods.table import as_method
     from blindspot_pp.labels.files import read_truth, write_out
@@ -41,20 +51,32 @@ def command(
     from blindspot_pp.report import html_report, write_report
 
     chosen = as_method(method)
+    if accept is not None or by is not None:
+        auditing.require_audit(audit, labels, "--by" if accept is None else "--accept")
     reading = labels.read()
     known = None if truth is None else read_truth(truth, reading.labels)
+    groups = auditing.groups_in(by, items, labels, reading.labels)
     with warnings.catch_warnings(record=True) as caught:
-        result = aggregate(reading.labels, method=chosen, **model.arguments(reading))
+        checked = auditing.audit_in(audit, reading.labels)
+        result = aggregate(reading.labels, method=chosen, audit=checked, **model.arguments(reading))
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
 
     # Whoever is sent the page does not see the terminal.
     notes = [str(warning.message) for warning in caught if warning.category is BlindspotWarning]
     names = ", ".join(path.name for path in labels.files if str(path) != "-")
-    title = title or f"Labels in {names or 'standard input'}"
+    options: dict[str, Any] = {
+        "title": title or f"Labels in {names or 'standard input'}",
+        "notes": notes,
+        "by": groups,
+        "level": level,
+        "sample_command": auditing.sample_command(labels),
+    }
+    if accept is not None:
+        options["error"] = accept
     if output is None or str(output) == "-":
-        page = html_report(result, known, title=title, notes=notes)
+        page = html_report(result, known, **options)
         write_out(lambda stream: stream.write(page.encode()))
     else:
-        write_report(result, output, known, title=title, notes=notes)
+        write_report(result, output, known, **options)
     print(result, file=sys.stderr)

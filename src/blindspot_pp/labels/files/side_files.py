@@ -75,13 +75,13 @@ def read_truth(source: Source, labels: Labels, **options: Any) -> pd.Series:
     and `delimiter`.
     """
     with opened(source) as file:
-        sheet, item, truth = _truth_columns(file, labels, Options(**options))
+        sheet, item, truth = truth_columns(file, labels, Options(**options))
         codes, values = code_labels(truth, sheet)
         id_codes, ids = cells.code_ids(item, sheet.kind)
         rows = pd.DataFrame({"id": id_codes, "cell": codes})[codes >= 0].drop_duplicates()
         if (nameless := rows["id"] < 0).any():
             raise ValueError(f"{sheet.place(nameless.idxmax())} has no item id; fill it in")
-        rows["item"] = _positions(ids, labels.items)[rows["id"]]
+        rows["item"] = id_positions(ids, labels.items)[rows["id"]]
         absent, rows = ids[rows["id"][rows["item"] < 0].unique()], rows[rows["item"] >= 0]
 
         find = ClassFinder(labels.classes.tolist())
@@ -150,11 +150,11 @@ def find_classes(spellings: Iterable[Any], classes: pd.Index) -> list[Hashable]:
 
 def find_ids(spellings: Sequence[Any], ids: pd.Index) -> list[Hashable]:
     """The id that each typed value stands for. One that is no id is returned as it is."""
-    values, found = ids.tolist(), _positions(cells.index_text(spellings), ids)
+    values, found = ids.tolist(), id_positions(cells.index_text(spellings), ids)
     return [s if at < 0 else values[at] for s, at in zip(spellings, found, strict=True)]
 
 
-def _positions(wanted: pd.Index, ids: pd.Index) -> np.ndarray:
+def id_positions(wanted: pd.Index, ids: pd.Index) -> np.ndarray:
     if wanted.dtype != ids.dtype:
         wanted, ids = cells.index_text(wanted), cells.index_text(ids)
     return ids.get_indexer(wanted)
@@ -170,7 +170,7 @@ def _true_classes(cell: Any, find: ClassFinder, labels: Labels) -> frozenset[Any
     return frozenset(map(find, re.split("[|;,]", cell) if choices is None else choices))
 
 
-def _truth_columns(
+def truth_columns(
     file: File, labels: Labels, options: Options
 ) -> tuple[Sheet, pa.ChunkedArray, pa.ChunkedArray]:
     sheet = read_sheet(file, options, Shape())
@@ -179,7 +179,7 @@ def _truth_columns(
     has_header = sheet.kind == "typed" or roles_named(names[:1], options) > 0 or len(names) > 2
     if not has_header:  # unless the first row is an item and its class
         is_class = ClassFinder(labels.classes.tolist())(names[-1]) is not None
-        has_header = not is_class and _positions(cells.index_text(names[:1]), labels.items)[0] < 0
+        has_header = not is_class and id_positions(cells.index_text(names[:1]), labels.items)[0] < 0
     if by_line or not has_header:
         sheet = read_sheet(file, options, Shape(has_header, blank_lines_count=by_line))
     if by_line:

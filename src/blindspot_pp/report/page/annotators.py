@@ -13,7 +13,7 @@ from blindspot_pp.aggregation.results.summary import groups_of
 from blindspot_pp.report.wording import shown
 
 _BUDGET_BYTES = 4_000_000
-_ROW_BYTES = 170  # a row's markup and numbers, without its id and its matrix
+_ROW_BYTES = 200  # a row's markup and numbers, without its id and its matrix
 _MOST_MATRIX_CLASSES = 20
 _MOST_ADVICE = 6
 
@@ -54,6 +54,7 @@ def table(result: Result | MultiResult) -> dict[str, Any]:
     return {
         "rows": list(zip(names, rows, matrices, strict=False)),
         "left_out": len(annotators) - n_rows,
+        "has_known": "known_labels" in annotators,
         "n_matrices": n_matrices,
         "classes": ["no", "yes"] if result.data.choices else [shown(c, 24) for c in classes[kept]],
         "all_classes": len(kept) == len(classes),

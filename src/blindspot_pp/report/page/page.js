@@ -48,7 +48,9 @@ function addSorting(table, view, show) {
         return [isNumber ? parseFloat(text.replaceAll(",", "")) : text, row];
       });
       // Empty cells stay last in both directions.
-      keyed.sort(([a], [b]) => (isNumber ? sign * (a - b) : !a - !b || sign * byName(a, b)));
+      keyed.sort(([a], [b]) =>
+        isNumber ? isNaN(a) - isNaN(b) || sign * (a - b) : !a - !b || sign * byName(a, b),
+      );
       view.rows = keyed.map(([, row]) => row);
       show();
     };

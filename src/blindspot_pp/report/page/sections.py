@@ -7,7 +7,7 @@ import numpy as np
 from blindspot_pp.aggregation.analysis.scores import score_proba
 from blindspot_pp.aggregation.multilabel import MultiResult
 from blindspot_pp.aggregation.results.result import Result
-from blindspot_pp.aggregation.results.summary import SETTLED, item_weights
+from blindspot_pp.aggregation.results.summary import CONFIDENT, item_weights
 from blindspot_pp.report import distributions
 from blindspot_pp.report.wording import shown
 
@@ -26,18 +26,16 @@ def percent(share: float, digits: int = 0) -> str:
     return f">{1 - 10 ** -(digits + 2):.{digits}%}" if text[:3] == "100" and share < 1 else text
 
 
-def review(result: AnyResult) -> Section:
+def review(result: AnyResult, accepted: np.ndarray | None) -> Section:
+    """The items that an audit has not `accepted`, or without one, those that are not confident."""
     weights, confidence = item_weights(result.data), result.confidence.to_numpy()
     answered = result.labels.notna().to_numpy()
-    is_settled = answered & (confidence >= SETTLED)
-    doubtful = np.flatnonzero(answered & ~is_settled)
-    wrong = weights * (1 - confidence)
+    is_confident = answered & (confidence >= CONFIDENT)
+    doubtful = np.flatnonzero(answered & ~(is_confident if accepted is None else accepted))
     return {
         "total": weights.sum(),
-        "settled": weights @ is_settled,
-        "wrong_if_settled": round(wrong @ is_settled),
+        "confident": weights @ is_confident,
         "doubtful": weights[doubtful].sum(),
-        "wrong_if_doubtful": round(wrong[doubtful].sum()),
         "unlabelled": weights @ ~answered,
         "rows": _rows(result, doubtful, confidence[doubtful]),
         "is_cut": len(doubtful) > _MOST_ITEMS,
@@ -59,10 +57,12 @@ def departures(result: AnyResult) -> Section:
     }
 
 
-def shares(result: AnyResult) -> Section:
+def shares(result: AnyResult, level: float) -> Section:
     table = distributions.class_shares(result).assign(low=0.0, high=0.0)
-    if isinstance(result, Result) and result.posterior is not None:
-        table[["low", "high"]] = result.prior_interval().to_numpy()
+    if result._is_checked:
+        table[["estimated", "low", "high"]] = result.shares(level=level).to_numpy()
+    elif isinstance(result, Result) and result.posterior is not None:
+        table[["low", "high"]] = result.prior_interval(level).to_numpy()
     largest = table if len(table) <= _MOST_CLASSES else table.nlargest(_MOST_CLASSES, "estimated")
     return {
         "rows": list(largest.itertuples()),

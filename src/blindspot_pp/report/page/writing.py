@@ -12,9 +12,9 @@ import jinja2
 
 from blindspot_pp.aggregation.multilabel import MultiResult, parts_of
 from blindspot_pp.aggregation.results.result import Result
-from blindspot_pp.aggregation.results.summary import SETTLED
+from blindspot_pp.aggregation.results.summary import CONFIDENT, SAMPLE_COMMAND
 from blindspot_pp.notices import counted
-from blindspot_pp.report.page import annotators, sections
+from blindspot_pp.report.page import annotators, audit, sections
 from blindspot_pp.report.wording import shown
 from blindspot_pp.storage import atomic_write
 
@@ -25,21 +25,31 @@ def html_report(
     result: Result | MultiResult,
     truth: Any = None,
     *,
+    by: Any = None,
+    error: float = 0.05,
+    level: float = 0.9,
     title: str = "Label report",
     notes: Iterable[str] = (),
+    sample_command: str = SAMPLE_COMMAND,
 ) -> str:
     """One self-contained page about a result, under 5 MB whatever its size.
 
     Args:
         result: What `aggregate` returned.
         truth: A mapping from items to their true classes. It adds scores and calibration.
+        by: Each item's group, as `shares` takes it. It sets the groups side by side, and needs an
+            audit.
+        error: With an audit, the bound on the accepted answers' error.
+        level: The confidence level of that bound and of the shares' intervals.
         title: The page's heading.
         notes: Warnings to show under the heading, before the notes from reading the labels.
+        sample_command: Without an audit, the command that the page gives for drawing one.
     """
     if not isinstance(result, Result | MultiResult):
         raise TypeError(
             f"a report is made from a result, not a {type(result).__name__}; call aggregate first"
         )
+    promise = audit.promise(result, error, level) if result._is_checked else None
     assets = files(__package__)
     script, style = (assets.joinpath(name).read_text("utf-8") for name in ("page.js", "page.css"))
     environment = jinja2.Environment(
@@ -53,9 +63,16 @@ def html_report(
         method=parts_of(result)[0].method.name,
         multi=isinstance(result, MultiResult),
         pooled=result.data.pooled,
-        settled=SETTLED,
-        review=sections.review(result),
-        shares=sections.shares(result),
+        confident=CONFIDENT,
+        level=level,
+        promise=promise,
+        is_outgrown=result.audit is not None and promise is None,
+        has_gold=result._is_known.any(),
+        sample_command=sample_command,
+        groups=None if by is None else audit.side_by_side(result, by, level),
+        changes=promise and audit.changes(result),
+        review=sections.review(result, promise["accepted"] if promise else None),
+        shares=sections.shares(result, level),
         confidence=sections.confidence(result),
         departures=sections.departures(result),
         scores=None if truth is None else sections.scores(result, truth),

@@ -1,6 +1,6 @@
 """How often the Bayesian 90% intervals hold the truth, over data sets drawn from the prior.
 
-Run: python benchmarks/coverage.py [--sets 200]
+Run: python benchmarks/bayes_coverage.py [--sets 200]
 """
 
 import argparse

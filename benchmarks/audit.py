@@ -1,0 +1,243 @@
+"""What known answers gain, and whether an audit's promises hold, beside ppi-python.
+
+python benchmarks/audit.py correction|promises|speed --data DIR
+"""
+
+import argparse
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from common import add_data_option, crowd_sets, print_table, simulated_labels, timed
+
+from blindspot_pp import Labels, aggregate
+from blindspot_pp.aggregation import Auto
+from blindspot_pp.aggregation.analysis.scores import score_proba
+
+LEAST_TRUTHS = 300
+ERROR, LEVEL = 0.1, 0.9
+GROUPS = {"A": 0.6, "B": 0.35, "small": 0.05}
+
+
+@dataclass(frozen=True)
+class FittedOnce(Auto):
+    """The default, for one set. Its fit without known answers is the same in every draw."""
+
+    kept: list = field(default_factory=list)
+
+    def fit(self, problem):
+        if problem.gold is not None:
+            return super().fit(problem)
+        if not self.kept:
+            self.kept.append(super().fit(problem))
+        return self.kept[0]
+
+
+class Trial:
+    """One set, with its truth."""
+
+    def __init__(self, table: pd.DataFrame, truth: pd.Series) -> None:
+        self.data = Labels.from_long(table, classes=sorted({*table["label"], *truth}))
+        self.truth, self.method = truth, FittedOnce()
+        self.unchecked = self.fit()
+
+    def fit(self, **known):
+        return aggregate(self.data, method=self.method, **known)
+
+    def scores(self, result, given) -> np.ndarray:
+        rest = self.truth.drop(given.index)
+        proba = result.proba.loc[rest.index].to_numpy()
+        found = score_proba(proba, self.data.classes.get_indexer(rest))
+        return np.array([found.accuracy, found.log_loss, found.ece])
+
+    def pools(self) -> dict[str, pd.Series]:
+        """The items from which each kind of gold is taken."""
+        truth, items = self.truth, self.unchecked.items.loc[self.truth.index]
+        rank = items["confidence"].rank(method="first", pct=True)
+        by_size = truth.value_counts().index
+        return {
+            "Random": truth,
+            "The surest third": truth[rank > 2 / 3],
+            "Items that the fit got right": truth[items["label"] == truth],
+            "The least sure third": truth[rank < 1 / 3],
+            "Items that the fit got wrong": truth[items["label"] != truth],
+            "The largest class": truth[truth == by_size[0]],
+            "The second class": truth[truth == by_size[1]],
+        }
+
+
+def correction(sets, judges, draws: int) -> None:
+    rows = []
+    for name, (table, truth) in sets.items():
+        trial = Trial(table, truth)
+        kinds = [("audit", "Random", truth, draws)]
+        kinds += [("gold", kind, pool, -(-draws // 4)) for kind, pool in trial.pools().items()]
+        for keyword, kind, pool, n_draws in kinds:
+            for n, seed in ((n, seed) for n in (30, 100) for seed in range(n_draws)):
+                given = pool.sample(min(n, len(pool) // 2), random_state=seed)
+                before = trial.scores(trial.unchecked, given)
+                after = trial.scores(trial.fit(**{keyword: given}), given)
+                rows.append((f"`{keyword}=`", kind, n, name, *after, *(after - before)[:2]))
+    columns = ["given", "kind", "n", "set", "accuracy", "log_loss", "ece", "gain", "loss"]
+    scores = pd.DataFrame(rows, columns=columns).groupby(columns[:4], sort=False).mean()
+    overall = scores.groupby(columns[:3], sort=False).mean()
+    on_judges = scores[scores.index.isin(judges, level="set")].groupby(columns[:3]).mean()
+    print(f"{len(sets)} sets, scored on the items that were not given:\n")
+    print_table(
+        ["Audited", "Accuracy", "Log-loss", "ECE", "Accuracy on judges"],
+        (
+            [n, *(f"{x:.3f}" for x in (*row.iloc[:3], on_judges["accuracy"][given, kind, n]))]
+            for (given, kind, n), row in overall.iterrows()
+            if given == "`audit=`"
+        ),
+    )
+    print("The change in accuracy (points) and log-loss, against no known answers:\n")
+    print_table(
+        ["Given as", "Drawn from", "30 items", "100 items"],
+        (
+            [*key, *(f"{100 * row.gain:+.1f}, {row.loss:+.3f}" for row in both.itertuples())]
+            for key, both in overall.groupby(columns[:2], sort=False)
+        ),
+    )
+
+
+def one_audit(trial: Trial, group: pd.Series, n: int, seed: int) -> dict[str, np.ndarray]:
+    from ppi_py import ppi_mean_ci
+
+    truth = trial.truth.loc[trial.data.items]
+    is_class = pd.DataFrame({name: truth == name for name in trial.data.classes}, dtype=float)
+    share, by_group = is_class.mean(), is_class.groupby(group).mean()
+    result = trial.fit(audit=trial.unchecked.sample(n, seed=seed).assign(truth=truth))
+    shares = result.shares(level=LEVEL)
+
+    def holds(table: pd.DataFrame, value: pd.Series) -> np.ndarray:
+        return value.between(table["low"] - 1e-9, table["high"] + 1e-9).to_numpy()
+
+    wrong, accepted = (result.labels != truth).to_numpy(), result.accept(ERROR, LEVEL).to_numpy()
+    unchecked = result.gold < 0
+    in_order = wrong[unchecked][np.argsort(-result.confidence.to_numpy()[unchecked])]
+    allowed = np.flatnonzero(np.cumsum(in_order) <= ERROR * np.arange(1, len(in_order) + 1))
+
+    # The peer takes a simple random sample, and one class at a time.
+    votes = trial.unchecked.votes.to_numpy()
+    votes, answers = votes / votes.sum(axis=1, keepdims=True), is_class.to_numpy()
+    drawn, rest = np.split(np.random.default_rng(seed).permutation(len(votes)), [n])
+    low, high = np.hstack(
+        [
+            ppi_mean_ci(answers[drawn, k], votes[drawn, k], votes[rest, k], alpha=1 - LEVEL)
+            if votes[:, k].any()
+            else [[answers[drawn, k].mean()]] * 2
+            for k in range(len(share))
+        ]
+    )
+    return {
+        "shares": holds(shares, share),
+        "by group": holds(result.shares(group, LEVEL), by_group.stack()),
+        "contrast": holds(
+            result.contrast(group, "A", "B", LEVEL), by_group.loc["A"] - by_group.loc["B"]
+        ),
+        "peer": holds(pd.DataFrame({"low": low, "high": high}, share.index), share),
+        "error": np.sum((shares["estimate"] - share) ** 2),
+        "peer's error": np.sum(((low + high) / 2 - share) ** 2),
+        "error alone": np.sum(share * (1 - share)) / n * len(rest) / (len(votes) - 1),
+        "width": np.mean(shares["high"] - shares["low"]),
+        "peer's width": np.mean(high - low),
+        "broken": wrong[accepted].mean() > ERROR,
+        "accepted": accepted[unchecked].mean(),
+        "allowed": (allowed.max(initial=-1) + 1) / len(in_order),
+    }
+
+
+def promises(sets, draws: int) -> None:
+    columns = {}
+    for n in 50, 200:
+        means = {}
+        for name, (table, truth) in sets.items():
+            trial = Trial(table[table["task"].isin(truth.index)], truth)
+            items, rng = trial.data.items, np.random.default_rng(0)
+            group = pd.Series(rng.choice(list(GROUPS), len(items), p=list(GROUPS.values())), items)
+            audits = pd.DataFrame([one_audit(trial, group, n, seed) for seed in range(draws)])
+            means[name] = {key: np.mean(list(found), axis=0) for key, found in audits.items()}
+        columns[f"{n} audited"] = summarised(pd.DataFrame(means).T)
+    print(f"{len(sets)} sets, {draws} audits of each size, at a level of {LEVEL:.0%}:\n")
+    print_table(["", *columns], pd.DataFrame(columns).reset_index().to_numpy())
+
+
+def summarised(by_set: pd.DataFrame) -> dict[str, str]:
+    def coverage(key: str) -> str:
+        of_set, least = by_set[key].map(np.mean), by_set[key].map(np.min).min()
+        return f"{of_set.mean():.0%}, {of_set.min():.0%}, {least:.0%}"
+
+    def ratio(over: str, under: str) -> str:
+        ratios = (by_set[over] / by_set[under]).astype(float)
+        return f"{np.exp(np.log(ratios).mean()):.2f}x, {ratios.min():.2f}x"
+
+    return {
+        "Coverage of `shares`: mean, worst set, worst class": coverage("shares"),
+        "Of `shares(by=)`, in groups of 60%, 35% and 5%": coverage("by group"),
+        "Of `contrast`": coverage("contrast"),
+        "Of ppi-python's PPI++ on the vote share": coverage("peer"),
+        "Squared error of PPI++ over ours: geometric mean, worst set": ratio(
+            "peer's error", "error"
+        ),
+        "Of the audit alone over ours": ratio("error alone", "error"),
+        "Interval width of PPI++ over ours": ratio("peer's width", "width"),
+        f"Audits in which `accept({ERROR})` breaks its bound: mean, worst set": (
+            f"{by_set['broken'].mean():.1%}, {by_set['broken'].max():.1%}"
+        ),
+        "Unchecked items accepted, of those the truth would allow": (
+            f"{by_set['accepted'].sum() / by_set['allowed'].sum():.0%}"
+        ),
+    }
+
+
+def speed() -> None:
+    table = simulated_labels(1_000_000)
+    data, method = Labels.from_long(table), FittedOnce()
+    unchecked = aggregate(data, method=method)
+    drawn = unchecked.sample(200)
+    slips = np.random.default_rng(0).random(len(drawn)) < 0.1
+    audit = drawn.assign(truth=unchecked.labels[drawn.index].to_numpy() * ~slips)
+
+    def checked() -> None:
+        result = aggregate(data, method=method, audit=audit)
+        result.shares(), result.accept(0.2)
+
+    steps = {
+        "The fit": lambda: aggregate(table).proba,
+        "`sample(200)`": lambda: unchecked.sample(200),
+        "The correction, `shares` and `accept`": checked,
+    }
+    times = {name: min(timed(step).cpu_seconds for _ in range(5)) for name, step in steps.items()}
+    print_table(
+        ["At 1e6 labels", "CPU seconds", "Of a fit"],
+        ([name, f"{time:.3f}", f"{time / times['The fit']:.2f}"] for name, time in times.items()),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["correction", "promises", "speed"])
+    parser.add_argument("--draws", type=int, help="per set and size")
+    add_data_option(parser, required=False)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if options.part == "speed":
+        return speed()
+    if options.data is None:
+        parser.error("this part needs --data")
+    folders = {name: crowd_sets(options.data / name) for name in ("crowd", "judges", "panels")}
+    sets = {
+        name: (table, truth)
+        for folder in folders.values()
+        for name, (table, truth) in folder.items()
+        if len(truth) >= LEAST_TRUTHS
+    }
+    if options.part == "correction":
+        return correction(sets, list(folders["judges"]), options.draws or 20)
+    return promises(sets, options.draws or 200)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""Fits a method when some answers are known, wherever the items are held.
+
+Inside a fit, a hundred known items are outvoted by thousands of unknown ones. So the default is
+fitted without them and then corrected. The plain models only start from a corrected vote.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from blindspot_pp.aggregation.engine.kernel import normalised
+from blindspot_pp.aggregation.engine.parameters import Parameters
+from blindspot_pp.aggregation.engine.sweep import Sweeps
+from blindspot_pp.aggregation.methods.base import Fit, Method
+from blindspot_pp.aggregation.methods.em import most_likely
+from blindspot_pp.aggregation.methods.majority import Majority
+from blindspot_pp.aggregation.problem.audit import Audit
+from blindspot_pp.aggregation.problem.fixed import Fixed
+from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.setting import Setting
+from blindspot_pp.aggregation.results.known_items import (
+    Examples,
+    KnownItems,
+    LocalItems,
+    within_setting,
+)
+from blindspot_pp.audit.correction import Correction, learn
+from blindspot_pp.audit.selection import shift_of_labels, trust_in_gold
+from blindspot_pp.notices import warn
+
+_NO_NEWS = 0.99  # gold with odds this even would not move a second fit
+_CROWD_LABELS = 2  # each row of an annotator's matrix is given this many of the crowd's labels
+_CLEAR_SHIFT = 9  # a log Bayes factor
+_CONTRADICTION_Z, _LEAST_CONTRADICTIONS = 4, 5
+
+
+def is_corrected(method: Method) -> bool:
+    """Whether known answers correct the method's fit. The others stay their plain models."""
+    return method.name == "auto"
+
+
+def fit_locally(problem: Problem, method: Method, audit: Audit | None) -> Fit:
+    """Fit any problem on this machine."""
+    if problem.gold is None:
+        return method.fit(problem)
+    n_items = len(problem.labels.items)
+    is_audited = np.zeros(n_items, dtype=bool) if audit is None else audit.supplies(n_items)
+    has_equal_chances = audit is not None and audit.is_new is None and np.ptp(audit.chance) == 0
+    items = LocalItems(problem, is_audited)
+    return fit_with_answers(items, method, problem.start, has_equal_chances)
+
+
+def fit_with_answers(
+    items: KnownItems, method: Method, start: Parameters | None, has_equal_chances: bool
+) -> Fit:
+    """`has_equal_chances` says that the audit claims to be a simple random sample."""
+    unchecked = items.fit(method if is_corrected(method) else _Vote(), start, 1)
+    examples = items.examples(unchecked)
+    if has_equal_chances:
+        _warn_unless_random(examples)
+    if is_corrected(method):
+        return _corrected_fit(items, method, unchecked, examples)
+    if not method.learns_accuracy:
+        return items.fit(method, start, 0)
+    # The likelihood has a peak for each way of naming the classes, and a fit climbs the nearest.
+    if start is None:
+        correction, trust = _from_gold(examples)
+        if examples.is_audited.any():
+            correction, _ = _from_audit(examples, trust)
+        totals, _ = items.corrected(unchecked, correction)
+        start = most_likely(totals, Fixed.of(items.setting))
+    fit = items.fit(method, start, 0)
+    _warn_if_contradicted(fit, examples, method.name)
+    return fit
+
+
+class _Vote(Majority):
+    """The vote as a starting point, which need not warn that it leaves history out."""
+
+    def fit_sweeps(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Fit:
+        return super().fit_sweeps(sweeps, replace(setting, pseudo_counts=None), start)
+
+
+def _corrected_fit(items: KnownItems, method: Method, unchecked: Fit, examples: Examples) -> Fit:
+    setting, fit = items.setting, unchecked
+    correction, trust = _from_gold(examples)
+    # As far as gold seems picked, it cannot correct the rest, but the model can still use it.
+    if trust < _NO_NEWS:
+        fit = items.fit(method, fit.parameters, max(trust, 1e-30))
+        if examples.is_audited.any():
+            later = items.examples(fit).known.proba[examples.is_audited]
+            examples.known.proba[examples.is_audited] = later
+    details: dict[str, Any] = {"gold_trust": trust}
+    if examples.is_audited.any():
+        correction, held_out = _from_audit(examples, trust)
+        held_out = within_setting(held_out, examples.known, setting)
+        details["held_out"] = held_out[examples.is_audited]
+    totals, proba = items.corrected(fit, correction)
+    if len(proba):
+        details["unchecked_labels"] = unchecked.proba.argmax(axis=1).astype(np.int16)
+
+    fixed = Fixed.of(setting)
+    counts = fixed.counts(totals.labels)
+    crowd = normalised(counts.sum(axis=0) + np.float32(1e-6))
+    confusion = fixed.log_table(normalised(counts + _CROWD_LABELS * crowd))
+    return replace(
+        fit,
+        proba=proba,
+        prior=normalised(totals.items) if setting.prior is None else setting.prior,
+        confusion=np.exp(setting.unpadded(confusion)),
+        counts=setting.unpadded(totals.labels),
+        details=fit.details | details | {"correction": correction._asdict()},
+    )
+
+
+def _from_gold(examples: Examples) -> tuple[Correction, float]:
+    """The correction from gold, weighed by how far gold looks random, and that weight."""
+    rows = np.flatnonzero(~examples.is_audited)
+    gold, answers = examples.known.take(rows), examples.answers[rows]
+    correction, held_out = learn(gold, answers)
+    if not len(rows) or gold.proba.shape[1] == 1:
+        return correction, 1.0
+    trust = trust_in_gold(examples.everyone, gold, answers, held_out)
+    return correction.scaled(trust), trust
+
+
+def _from_audit(examples: Examples, trust: float) -> tuple[Correction, np.ndarray]:
+    return learn(examples.known, examples.answers, np.where(examples.is_audited, 1, trust))
+
+
+def _warn_unless_random(examples: Examples) -> None:
+    audited = examples.known.take(np.flatnonzero(examples.is_audited))
+    if len(audited.proba) and shift_of_labels(examples.everyone, audited) > _CLEAR_SHIFT:
+        warn(
+            "the audit has no chances, so it is taken as a simple random sample, but its items' "
+            "labels are unlike the others'. Intervals and bounds will not hold. Keep the column "
+            "chance that sample() gave, and pass items that you chose yourself as gold"
+        )
+
+
+def _warn_if_contradicted(fit: Fit, examples: Examples, name: str) -> None:
+    """Compare the known answers with what the model makes of those items' labels."""
+    labels, model = examples.known.labels, fit.parameters
+    table = np.asarray(model.table, dtype=float)[: labels.shape[1]]
+    proba = scipy.special.softmax(labels @ table + np.asarray(model.log_prior), axis=1)  # type: ignore[attr-defined]
+    confidence = proba.max(axis=1)
+    wrong = np.count_nonzero(proba[np.arange(len(proba)), examples.answers] < confidence)
+    expected = (1 - confidence).sum()
+    margin = _CONTRADICTION_Z * np.sqrt(confidence @ (1 - confidence))
+    if wrong >= expected + max(margin, _LEAST_CONTRADICTIONS):
+        warn(
+            f"the {name} fit contradicts the known answers: from their labels it gets {wrong:,} of "
+            f"{len(proba):,} wrong, and expects {expected:,.0f}. Unless they were picked for being "
+            'wrong, the annotators share mistakes that this model cannot see; method="auto" '
+            "corrects for them"
+        )

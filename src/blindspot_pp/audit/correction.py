@@ -1,0 +1,155 @@
+"""Learns from items with known answers how to correct a fit that rests on agreement alone.
+
+The correction is a ridge multinomial regression whose offset is the fit's log probabilities, so
+it starts from no change and moves as far as the answers demand. docs/audit.md has the formula.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+# The terms' prior standard deviations, in log odds.
+_SHARPNESS, _BIAS, _VOTE, _CONFUSION, _ANNOTATOR = 0.5, 0.5, 1.5, 0.7, 1.3
+_LEAST_PROBABILITY = 1e-6
+_FOLDS = 5
+_MOST_EXAMPLES = 5_000  # more would cost time and hardly move the terms
+
+
+class Evidence(NamedTuple):
+    """What is known of some items without their answers."""
+
+    proba: np.ndarray
+    """(item, class). NaN for an item with no label, which stays so when corrected."""
+    labels: "scipy.sparse.csr_array"
+    """(item, annotator * n_classes + label): how often that label was given."""
+
+    def take(self, rows: np.ndarray) -> "Evidence":
+        return Evidence(self.proba[rows], self.labels[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        proba, labels = zip(*parts, strict=True)
+        return cls(np.concatenate(proba), scipy.sparse.vstack(labels, format="csr"))
+
+    def votes(self) -> "scipy.sparse.csr_array":
+        """(item, class) counts. A class may have several entries in a row, which add up."""
+        labels = self.labels
+        entries = labels.data, labels.indices % self.proba.shape[1], labels.indptr
+        return scipy.sparse.csr_array(entries, self.proba.shape, copy=True)
+
+
+class Correction(NamedTuple):
+    """Terms that are added to an item's log probabilities. All zero, they change nothing."""
+
+    sharpness: np.ndarray
+    """(): times the log probabilities. Below 0 the fit was too sure, and below -1 reversed."""
+    bias: np.ndarray
+    """(class,)"""
+    votes: np.ndarray
+    """(label, class): times each label's share of the item's votes."""
+    annotators: np.ndarray
+    """(annotator,): for the class that the annotator names."""
+
+    def scaled(self, weight: float) -> "Correction":
+        return Correction(*(np.asarray(weight * term) for term in self))
+
+    def apply(self, evidence: Evidence) -> np.ndarray:
+        """(item, class) corrected probabilities."""
+        return scipy.special.softmax(_Terms.of(evidence).logits(self), axis=1)
+
+
+def learn(
+    known: Evidence, answers: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[Correction, np.ndarray]:
+    """The correction, and each item's probabilities from one that has not seen its answer."""
+    n = len(answers)
+    weights = np.ones(n) if weights is None else weights
+    examples = np.unique(np.linspace(0, n - 1, min(n, _MOST_EXAMPLES)).astype(int))
+    fold = np.arange(n) % _FOLDS
+    fold[examples] = np.arange(len(examples)) % _FOLDS
+
+    def fitted(rows: np.ndarray) -> Correction:
+        return _most_probable(known.take(rows), answers[rows], weights[rows])
+
+    held_out = np.empty(known.proba.shape)
+    for left_out in range(min(n, _FOLDS)):
+        rows = np.flatnonzero(fold == left_out)
+        held_out[rows] = fitted(examples[fold[examples] != left_out]).apply(known.take(rows))
+    return fitted(examples), held_out
+
+
+class _Terms(NamedTuple):
+    """What the parts of a correction multiply."""
+
+    log_proba: np.ndarray
+    vote_shares: "scipy.sparse.csr_array"
+    annotator: np.ndarray  # per entry of `vote_shares`
+    slot: np.ndarray  # per entry: item * n_classes + label
+    say: np.ndarray  # per entry: scaled so that many labels vary an item no more than one does
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "_Terms":
+        shares = evidence.votes()
+        counts, lengths = shares.data, np.diff(shares.indptr)
+        slot = np.repeat(np.arange(0, evidence.proba.size, shares.shape[1]), lengths)
+        slot += shares.indices
+        starts, lengths = shares.indptr[:-1][lengths > 0], lengths[lengths > 0]
+        say = counts / np.repeat(np.sqrt(np.add.reduceat(counts**2, starts)), lengths)
+        shares.data = counts / np.repeat(np.add.reduceat(counts, starts), lengths)
+        log_proba = np.log(np.maximum(evidence.proba, _LEAST_PROBABILITY))
+        return cls(log_proba, shares, evidence.labels.indices // shares.shape[1], slot, say)
+
+    def logits(self, correction: Correction) -> np.ndarray:
+        sharpness, bias, votes, annotators = (
+            np.asarray(term, self.log_proba.dtype) for term in correction
+        )
+        logits = (1 + sharpness) * self.log_proba + bias
+        logits += self.vote_shares @ votes
+        named = np.bincount(self.slot, annotators[self.annotator] * self.say, logits.size)
+        logits += named.reshape(logits.shape)
+        return logits
+
+
+def _most_probable(known: Evidence, answers: np.ndarray, weights: np.ndarray) -> Correction:
+    n_items, n_classes = known.proba.shape
+    n_annotators = known.labels.shape[1] // n_classes
+    terms = _Terms.of(Evidence(known.proba.astype(float), known.labels))
+    shares, rows = terms.vote_shares, np.arange(n_items)
+    by_label = shares.T
+    # Only annotators and classes that occur here are free, so the cost follows the known items.
+    met, annotator = np.unique(terms.annotator, return_inverse=True)
+    in_play = np.union1d(shares.indices, answers)
+    pairs = np.ix_(in_play, in_play)
+    cuts = np.cumsum([2, n_classes, len(in_play) ** 2])
+    terms = terms._replace(annotator=annotator)
+
+    def correction(free: np.ndarray) -> Correction:
+        (sharpness, vote), bias, confusion, annotators = np.split(free, cuts)
+        votes = _VOTE * vote * np.eye(n_classes)
+        votes[pairs] += _CONFUSION * confusion.reshape(len(in_play), len(in_play))
+        return Correction(_SHARPNESS * sharpness, _BIAS * bias, votes, _ANNOTATOR * annotators)
+
+    def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+        log_proba = scipy.special.log_softmax(terms.logits(correction(free)), axis=1)
+        excess = np.exp(log_proba)
+        excess[rows, answers] -= 1
+        excess *= weights[:, None]
+        votes = by_label @ excess
+        gradient = [
+            [_SHARPNESS * np.vdot(excess, terms.log_proba), _VOTE * np.trace(votes)],
+            _BIAS * excess.sum(axis=0),
+            _CONFUSION * votes[pairs].ravel(),
+            _ANNOTATOR * np.bincount(annotator, terms.say * excess.ravel()[terms.slot]),
+        ]
+        value = free @ free / 2 - weights @ log_proba[rows, answers]
+        return value, free + np.concatenate(gradient)
+
+    free = np.zeros(cuts[-1] + len(met))
+    if n_items:
+        free = scipy.optimize.minimize(
+            loss, free, jac=True, method="L-BFGS-B", options={"ftol": 1e-7}
+        ).x
+    found = correction(free)
+    return found._replace(annotators=np.bincount(met, found.annotators, n_annotators))

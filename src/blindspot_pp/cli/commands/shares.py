@@ -1,0 +1,50 @@
+"""`blindspot-pp shares`: from files of labels and an audit to class shares with intervals."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blindspot_pp.cli import auditing
+from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
+from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
+
+
+@option_groups
+def command(
+    labels: LabelFiles,
+    model: Model,
+    audit: AuditFile = None,
+    by: By = None,
+    contrast: Annotated[
+        list[str] | None, audit_option("A,B", "Give group A's shares minus group B's instead.")
+    ] = None,
+    items: ItemsFile = None,
+    level: Level = 0.9,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A table file, instead of CSV on standard output.",
+        ),
+    ] = None,
+) -> None:
+    """Estimate each class's share from an audit. The columns are class, estimate, low and high."""
+    from blindspot_pp.aggregation.api import aggregate
+    from blindspot_pp.labels.files import check_table_names, write_table
+
+    auditing.require_audit(audit, labels, "shares")
+    pair = split(contrast)
+    if pair and (by is None or len(pair) != 2):
+        raise ValueError("--contrast takes two groups of the column --by, as in --contrast A,B")
+    check_table_names(output)
+    reading = labels.read()
+    groups = auditing.groups_in(by, items, labels, reading.labels)
+    checked = auditing.audit_in(audit, reading.labels)
+    result = aggregate(reading.labels, audit=checked, **model.arguments(reading))
+    table = (
+        result.contrast(groups, pair[0], pair[1], level) if pair else result.shares(groups, level)
+    )
+    write_table(table.round(6).reset_index(), output)

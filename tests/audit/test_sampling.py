@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from blindspot_pp.audit.sampling import draw
+
+DOUBT = np.random.default_rng(0).beta(0.3, 2, 40)
+
+
+@given(st.integers(1, 39), st.integers(1, 39), st.integers(0, 99))
+def test_no_item_is_drawn_twice_and_every_chance_is_one(n, more, seed):
+    first = draw(DOUBT, DOUBT, n, seed)
+    both = draw(DOUBT[::-1], DOUBT, min(more, 40 - n), seed, first)
+    assert len(set(both.items)) == len(both.items) == min(n + more, 40)
+    assert both.items[:n].tolist() == first.items.tolist()
+    assert ((both.chance > 0) & (both.chance <= 1 + 1e-12)).all()
+
+
+def test_items_are_drawn_as_often_as_their_chances_say():
+    draws = [draw(DOUBT, DOUBT, 12, seed) for seed in range(3000)]
+    items, chance = map(np.concatenate, zip(*draws, strict=True))
+    stated = np.bincount(items, chance) / np.bincount(items)
+    np.testing.assert_allclose(np.bincount(items) / 3000, stated, atol=0.04)
+    assert stated[DOUBT.argmax()] > 2 * stated[DOUBT.argmin()] >= 12 / 40
+
+
+def test_an_extension_is_unbiased_though_it_follows_the_first_draw_and_has_new_items():
+    stood_for, is_new = np.zeros(40), np.arange(40) >= 30
+    for seed in range(4000):
+        first = draw(DOUBT[:30], DOUBT[:30], 8, seed)
+        both = draw(np.roll(DOUBT, first.items[0]), DOUBT, 10, seed, first, is_new)
+        stood_for[both.items] += 1 / both.chance
+    np.testing.assert_allclose(stood_for / 4000, 1, atol=0.12)
+
+
+def test_two_even_draws_make_one():
+    even = np.zeros(100)
+    assert draw(even, even, 15, 0, draw(even, even, 10, 0)).chance == pytest.approx(0.25)
+
+
+def test_a_rhythm_in_the_file_does_not_reach_the_sample():
+    even = np.ones(1000)
+    samples = [draw(even, np.arange(1000), 100, seed).items for seed in range(30)]
+    assert all(30 < np.sum(items % 2) < 70 for items in samples)
+    assert len({frozenset(items) for items in samples}) == 30

@@ -1,0 +1,136 @@
+"""The loop of sample, --audit and shares, through files."""
+
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from planted import harsh_judges
+
+LABELS, PASSES = harsh_judges(600)
+NAMES = np.array(["fail", "pass"])
+ROWS = pd.DataFrame(
+    [
+        (f"{i // 2:03}", "AB"[i % 2], f"=answer {i}, in full", f"judge {j}", NAMES[LABELS[i, j]])
+        for i in range(600)
+        for j in range(5)
+    ],
+    columns=["prompt", "system", "text", "judge", "verdict"],
+)
+TRUTH = pd.Series(NAMES[PASSES], [f"{i // 2:03} | {'AB'[i % 2]}" for i in range(600)])
+FILE = "verdicts.csv", "--item", "prompt,system"
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ROWS.to_csv("verdicts.csv", index=False)
+
+    def run(command, *options, file=FILE):
+        status, out, err = cli(command, *file, *options)
+        assert status == 0, err
+        return pd.read_csv(io.StringIO(out), dtype={"item": str}) if out else err
+
+    return run
+
+
+@pytest.fixture
+def sheet(run):
+    drawn = run("sample", "-n", 150)
+    filled = drawn.assign(truth=TRUTH[drawn["item"]].to_numpy())
+    filled.to_csv("check.csv", index=False)
+    return filled
+
+
+def test_the_whole_loop_through_a_workbook(run, tmp_path):
+    run("sample", "-n", 150, "--show", "text", "-o", "check.xlsx")
+    book = openpyxl.load_workbook("check.xlsx")
+    header, *rows = book.active.rows
+    assert [cell.value for cell in header] == ["item", "text", "truth", "chance"]
+    for item, text, truth, _ in rows:
+        assert text.value == f"=answer {TRUTH.index.get_loc(item.value)}, in full"
+        assert (text.data_type, truth.value) == ("s", None)
+        truth.value = TRUTH[item.value].upper()
+    book.save("check.xlsx")
+
+    audit = "--audit", "check.xlsx", "--level", 0.99
+    shares = run("shares", *audit, "--by", "system").set_index(["group", "class"])
+    assert (
+        shares.loc[("B", "pass"), "low"] < PASSES[1::2].mean() < shares.loc[("B", "pass"), "high"]
+    )
+    contrast = run("shares", *audit, "--by", "system", "--contrast", "A,B")
+    expected = shares.loc["A", "estimate"] - shares.loc["B", "estimate"]
+    np.testing.assert_allclose(contrast["estimate"], expected, atol=1e-5)
+    answers = run("aggregate", *audit, "--accept", 0.2).set_index("item").query("accepted")
+    assert len(answers) > 250
+    assert (answers["label"] != TRUTH[answers.index]).mean() < 0.2
+
+    run("report", *audit, "--accept", 0.2, "--by", "system", "-o", "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f"<strong>{len(answers)}</strong>\n<span>of 600 items accepted" in page
+    assert "At most 20% of these are wrong, with 99% confidence" in page
+    assert "<bdi>A</bdi> <small>minus</small> <bdi>B</bdi>" in page
+    assert "Known answers changed" in page
+
+
+def test_a_report_without_an_audit_promises_nothing_and_gives_the_command(run, tmp_path):
+    run("report", "-o", "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "blindspot-pp sample verdicts.csv --item prompt,system -n 200 -o check.xlsx" in page
+    assert "agreement alone" in page
+    assert "expect about" not in page and "as they are" not in page
+
+
+def test_a_sheet_is_read_as_a_spreadsheet_saves_it(run, sheet):
+    clean = run("shares", "--audit", "check.csv")
+    saved = sheet.sort_values("item").rename(columns=str.title).assign(Task="x", Gold="y")
+    saved.to_csv("saved.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig")
+    pd.testing.assert_frame_equal(run("shares", "--audit", "saved.csv"), clean)
+
+
+def test_a_sheet_can_be_extended_and_is_never_written_over(run, cli, sheet):
+    more = run("sample", "-n", 50, "--audit", "check.csv")
+    assert more[:150][["item", "truth"]].equals(sheet[["item", "truth"]])
+    assert more["truth"][150:].isna().all() and more["item"].nunique() == 200
+    more.to_csv("more.csv", index=False)
+    assert "no answer for 50 of its 200" in run("shares", "--audit", "more.csv", "-o", "out.csv")
+    status, _, err = cli("sample", *FILE, "-o", "check.csv")
+    assert (status, "holds answers already" in err) == (2, True)
+
+
+def test_columns_can_come_from_a_table_of_items(run, sheet):
+    pd.DataFrame({"item": TRUTH.index, "model": list("AB" * 300)}).to_csv("items.csv", index=False)
+    own = run("shares", "--audit", "check.csv", "--by", "system")
+    assert own.equals(
+        run("shares", "--audit", "check.csv", "--by", "model", "--items", "items.csv")
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda s: s.assign(truth=None), "truth column is empty"),
+        (lambda s: s.assign(truth=["maybe", *s["truth"][1:]]), "line 2 has 'maybe'"),
+        (lambda s: s.assign(chance=[None, *s["chance"][1:]]), "line 2 has the chance ''"),
+        (lambda s: pd.concat([s, s[:1]]), "line 152 repeats an item"),
+    ],
+)
+def test_a_bad_sheet_is_named(cli, sheet, change, message):
+    change(sheet).to_csv("check.csv", index=False)
+    status, _, err = cli("shares", *FILE, "--audit", "check.csv")
+    assert (status, message in err) == (2, True), err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["shares", *FILE], "Run blindspot-pp sample verdicts.csv --item prompt,system -n 200"),
+        (["aggregate", *FILE, "--accept", 0.05], "--accept needs an audit"),
+        (["sample", "verdicts.csv", "--item", "prompt", "--show", "system"], "--item ID,system"),
+        (["sample", *FILE, "--show", "absent"], "no column is called 'absent'"),
+    ],
+)
+def test_misuse_is_named(run, cli, words, message):
+    status, _, err = cli(*words)
+    assert (status, message in err) == (2, True), err
