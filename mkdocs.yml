@@ -4,6 +4,7 @@ nav:
   - Start: index.md
   - Labels:
       - Aggregating labels: aggregation.md
+      - Auditing: audit.md
       - Choosing a method: choosing.md
       - The models: models.md
       - The Bayesian model: bayes.md

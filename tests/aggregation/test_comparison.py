@@ -41,6 +41,7 @@ def test_the_bayesian_row_has_its_interval_and_every_method_gets_the_setting():
 def test_gold_items_are_not_scored():
     gold = {20: "a", 21: "a"}
     assert compare(CROWD, "majority", TRUTH, gold=gold).table["accuracy"].item() == 20 / 21
+    assert compare(CROWD, "majority", TRUTH, audit=gold).table["accuracy"].item() == 20 / 21
     with pytest.raises(ValueError, match="nothing to score"):
         compare(CROWD, "majority", gold, gold=gold)
 

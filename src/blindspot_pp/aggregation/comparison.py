@@ -15,6 +15,7 @@ from blindspot_pp.aggregation.analysis.scores import Scores
 from blindspot_pp.aggregation.api import aggregate
 from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.aggregation.methods.table import as_method
+from blindspot_pp.aggregation.problem.audit import audit_table
 from blindspot_pp.aggregation.problem.known import known_classes
 from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.scoring import score_known
@@ -157,7 +158,7 @@ def compare(
         labels: Anything that `aggregate` takes.
         methods: Names or method objects, or a mapping from your own names to them.
         truth: A mapping from items to their classes, which no method sees. Items that are also in
-            `gold` are not scored.
+            `gold` or `audit` are not scored.
         classes, gold, setting: The other keywords of `aggregate`, given to every method.
     """
     chosen = _by_name(methods)
@@ -167,7 +168,7 @@ def compare(
             "these labels have several choices per answer; compare one class at a time, as in "
             f"compare(labels.choices[{listing(data.classes[:1])}]), or read them as one choice"
         )
-    known = None if truth is None else _unseen_truth(truth, gold, data)
+    known = None if truth is None else _unseen_truth(truth, gold, setting.get("audit"), data)
     results: dict[str, Any] = {}
     seconds = {}
     for name, method in chosen.items():
@@ -194,10 +195,12 @@ def _by_name(methods: Methods) -> dict[str, Method]:
     return named
 
 
-def _unseen_truth(truth: Any, gold: Any, data: Labels) -> np.ndarray:
+def _unseen_truth(truth: Any, gold: Any, audit: Any, data: Labels) -> np.ndarray:
     known = known_classes(truth, data.items, data.classes, "truth")
     if gold is not None:
         known[known_classes(gold, data.items, data.classes, "gold") >= 0] = -1
+    if audit is not None:
+        known[data.items.isin(audit_table(audit).index)] = -1
     if (known < 0).all():
         raise ValueError(
             "there is nothing to score: truth needs a class for an item that is not in gold"

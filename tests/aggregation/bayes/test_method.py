@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import arviz_stats
 import jax
@@ -42,7 +43,7 @@ def test_intervals_hold_their_share_of_the_draws(example):
     entries = example.confusion_interval()
     assert entries.dims == ("annotator", "truth", "label", "bound")
     assert entries.sel(truth=0, label=0).values.tolist() == [[1, 1]]
-    with pytest.raises(ValueError, match=r"below 1, .* got 90"):
+    with pytest.raises(ValueError, match=r"level is 90"):
         example.prior_interval(90)
     with pytest.raises(ValueError, match='method="bayes"'):
         aggregate(EXAMPLE, method="majority").prior_interval()
@@ -88,6 +89,7 @@ def test_a_large_crowd_takes_gibbs_steps_and_finds_what_was_planted():
     assert stranger == pytest.approx(0.3 * 0.8 / (0.3 * 0.8 + 0.7 * 0.2), abs=0.04)
 
 
+@pytest.mark.filterwarnings("ignore:the model does not fit")
 def test_identical_items_draw_their_classes_independently():
     """Otherwise the share would swing by whole tiles, or by a whole weighted pattern."""
     grouped = pd.DataFrame({"x": [0, 1], "y": [0, 1], "n": [3000, 3000]})
@@ -112,7 +114,8 @@ def test_the_predictive_check_on_many_pooled_labels(rates, fits):
     rng = np.random.default_rng(0)
     unsafe = rng.binomial(12, rng.choice(rates, 50_000) * (rng.random(50_000) < 0.5))
     labels = Labels.from_counts(pd.DataFrame({0: 12 - unsafe, 1: unsafe}))
-    check = aggregate(labels, constrained=True, method="bayes").predictive_check
+    with nullcontext() if fits else pytest.warns(BlindspotWarning, match="does not fit.*An audit"):
+        check = aggregate(labels, constrained=True, method="bayes").predictive_check
     assert check["fits"].all() == fits
 
 

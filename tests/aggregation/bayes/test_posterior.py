@@ -89,6 +89,7 @@ def test_a_million_items_give_the_normal_interval_of_their_information():
     np.testing.assert_allclose(result.prior_interval().loc[1], expected, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:the model does not fit")  # by chance, now and then
 def test_intervals_cover_shares_drawn_from_the_prior():
     rng, covered = np.random.default_rng(4), []
     for seed in range(40):
