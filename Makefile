@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs wheel benchmarks
+.PHONY: demo test lint docs wheel lowest benchmarks
 
 demo: .venv/installed
 	$(BIN)/blindspot-pp aggregate examples/simulated_reviews.csv
@@ -28,6 +28,14 @@ wheel: .venv/installed-dev
 	  && env/bin/python -m pip install --quiet --no-compile $(CURDIR)/dist/*.whl \
 	  && env/bin/blindspot-pp aggregate $(CURDIR)/examples/simulated_reviews.csv -o answers.csv \
 	  && env/bin/blindspot-pp report $(CURDIR)/examples/simulated_reviews.csv -o report.html
+
+# Installs the lowest versions that pyproject.toml allows, and runs each command once.
+lowest: .venv/installed-dev
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && cd "$$scratch" \
+	  && $(CURDIR)/$(BIN)/uv venv --quiet --python $(CURDIR)/$(BIN)/python env \
+	  && $(CURDIR)/$(BIN)/uv pip install --quiet --python env --resolution lowest-direct \
+	     --editable $(CURDIR) \
+	  && PATH="$$scratch/env/bin:$$PATH" $(CURDIR)/.ci/commands
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python benchmarks/update_docs.py

@@ -2,12 +2,14 @@ from .aggregation import EM as EM
 from .aggregation import Auto as Auto
 from .aggregation import Bayes as Bayes
 from .aggregation import MultiResult as MultiResult
+from .aggregation import QuestionResults as QuestionResults
 from .aggregation import Result as Result
 from .aggregation import aggregate as aggregate
 from .aggregation import compare as compare
 from .aggregation import krippendorff_alpha as krippendorff_alpha
 from .classifier import BlindSpotDetector as BlindSpotDetector
 from .labels import Labels as Labels
+from .labels import Questions as Questions
 from .labels import read_labels as read_labels
 from .loading import load as load
 from .notices import BlindspotWarning as BlindspotWarning

@@ -4,13 +4,16 @@ import inspect
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 _PACKAGE = str(Path(__file__).parent)
+_subject = ContextVar("subject", default="")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -23,7 +26,21 @@ def warn(message: str) -> None:
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, BlindspotWarning, stacklevel=level)
+    warnings.warn(_subject.get() + message, BlindspotWarning, stacklevel=level)
+
+
+@contextmanager
+def about_question(name: object) -> Iterator[None]:
+    """Put the question's name before each warning, and any message about bad input."""
+    subject = f"the question {name!r}: "
+    outer = _subject.set(subject)
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        error.args = (f"{subject}{error}",)
+        raise
+    finally:
+        _subject.reset(outer)
 
 
 def counted(n: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 import inspect
 import pkgutil
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -8,8 +9,6 @@ import pytest
 
 from blindspot_pp.cli import commands
 from blindspot_pp.cli.guard import OUTPUTS
-
-INPUTS = {"files", "gold", "truth", "audit", "history", "log", "table", "q_tables"}
 
 
 @pytest.fixture(autouse=True)
@@ -25,11 +24,14 @@ def files(tmp_path, monkeypatch):
     assert {path: path.read_bytes() for path in before} == before
 
 
-def test_every_path_of_every_command_is_a_known_input_or_output():
+def test_the_guard_knows_every_path_that_a_command_says_it_writes():
     for module in pkgutil.iter_modules(commands.__path__):
         command = import_module(f"{commands.__name__}.{module.name}").command
-        parameters = inspect.signature(command).parameters.values()
-        assert {p.name for p in parameters if "Path" in str(p.annotation)} <= {*INPUTS, *OUTPUTS}
+        for name, parameter in inspect.signature(command).parameters.items():
+            kind, option = parameter.annotation.__origin__, parameter.annotation.__metadata__[0]
+            if "Path" in str(kind):
+                writes = re.search(r"(?i)\b(write|save|draw)\b|standard output", option.help)
+                assert (name in OUTPUTS) == bool(writes), name
 
 
 @pytest.mark.parametrize(

@@ -7,4 +7,5 @@ from .methods.auto import Auto as Auto
 from .methods.em import EM as EM
 from .methods.majority import Majority as Majority
 from .multilabel import MultiResult as MultiResult
+from .questions import QuestionResults as QuestionResults
 from .results.result import Result as Result

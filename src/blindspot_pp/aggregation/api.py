@@ -13,8 +13,10 @@ from blindspot_pp.aggregation.problem.audit import read_audit
 from blindspot_pp.aggregation.problem.known import known_classes
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import check_size, make_setting
+from blindspot_pp.aggregation.questions import aggregate_questions
 from blindspot_pp.aggregation.results.result import Result, solve
 from blindspot_pp.labels.inputs import as_labels
+from blindspot_pp.labels.table import Questions
 
 
 def aggregate(
@@ -51,12 +53,16 @@ def aggregate(
         seed: Fixes the draws of a method that samples.
 
     Returns:
-        A `Result`; a `MultiResult` for labels with several choices per answer; or a
-        `ClusterResult` for a Dask DataFrame.
+        A `Result`; a `MultiResult` for labels with several choices per answer; `QuestionResults`
+        for `Questions`; or a `ClusterResult` for a Dask DataFrame.
     """
     refuse_if_forked()
     chosen = as_method(method)
     given: dict[str, Any] = {"constrained": constrained, "safe": safe, "seed": seed}
+    if isinstance(labels, Questions):
+        options = {"classes": classes, "prior": prior, "history": history, **given}
+        each = partial(aggregate, method=chosen)
+        return aggregate_questions(each, labels, {"gold": gold, "audit": audit}, **options)
     if "dask.dataframe" in sys.modules:  # whoever holds a Dask table has imported this
         from blindspot_pp.aggregation import cluster
 

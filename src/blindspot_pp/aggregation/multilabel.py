@@ -163,10 +163,7 @@ class MultiResult(MultiAnswers[Result], Auditable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result, with its labels, to one file that `blindspot_pp.load` opens."""
-        parts = [part._content() for part in self.by_class.values()]
-        storage.write_archive(
-            path, "result", {"labels": labels_content(self.data), "by_class": parts}
-        )
+        storage.write_archive(path, "result", self._content())
 
     def to_xarray(self) -> "xr.Dataset":
         """Each class's Dataset, along a dimension `class`."""
@@ -213,6 +210,10 @@ class MultiResult(MultiAnswers[Result], Auditable):
     def _held_out_answers(self) -> tuple[np.ndarray, np.ndarray]:
         confidence = self._side_by_side(lambda part: part._held_out_answers[0]).prod(axis=1)
         return confidence, self._side_by_side(lambda part: part._held_out_answers[1]).max(axis=1)
+
+    def _content(self) -> dict[str, Any]:
+        parts = [part._content() for part in self.by_class.values()]
+        return {"labels": labels_content(self.data), "by_class": parts}
 
     def _read(self, labels: Any) -> Labels:
         if not isinstance(labels, Labels):

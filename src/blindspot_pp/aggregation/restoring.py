@@ -4,12 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from blindspot_pp.aggregation.multilabel import MultiResult
+from blindspot_pp.aggregation.questions import QuestionResults
 from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.saving import from_content
 from blindspot_pp.labels.table import Labels
 
 
-def restore(content: dict[str, Any], version: int) -> Result | MultiResult:
+def restore(content: dict[str, Any], version: int) -> Any:
+    if "by_question" in content:
+        each = (restore(part, version) for part in content["by_question"])
+        return QuestionResults(dict(zip(content["questions"], each, strict=True)))
     if "by_class" in content:
         data = Labels(**content["labels"])
         results = (restore(part, version) for part in content["by_class"])

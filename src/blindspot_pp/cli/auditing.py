@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from blindspot_pp.labels import Labels
+    from blindspot_pp.labels.files import Reading
 
 
 def audit_option(metavar: str, help: str, *names: str) -> Any:
@@ -36,7 +37,7 @@ ItemsFile = Annotated[
 ]
 
 
-def audit_in(path: Path | None, labels: "Labels") -> "pd.DataFrame | None":
+def audit_in(path: Any, labels: "Labels") -> "pd.DataFrame | None":
     if path is None:
         return None
     from blindspot_pp.labels.files import read_audit
@@ -55,20 +56,20 @@ def require_audit(audit: Path | None, files: LabelFiles, what: str) -> None:
 
 
 def item_columns(
-    names: Sequence[str], items: Path | None, files: LabelFiles, labels: "Labels"
+    names: Sequence[str], items: Path | None, files: LabelFiles, reading: "Reading"
 ) -> "pd.DataFrame":
+    import pandas as pd
+
     from blindspot_pp.labels.files import read_item_columns
 
-    options = files.options()
+    options, labels = files.options(), reading.labels
+    if items is None and set(names) <= set(reading.groups):
+        return pd.DataFrame({name: reading.groups[name] for name in names}).reindex(labels.items)
     if items is not None:
         return read_item_columns([items], names, labels, Options(item=options.item))
     if any(str(path) == "-" for path in files.files):
         raise ValueError("standard input can be read only once; give the columns in --items FILE")
     return read_item_columns(files.files, names, labels, options)
-
-
-def groups_in(by: str | None, items: Path | None, files: LabelFiles, labels: "Labels") -> Any:
-    return None if by is None else item_columns([by], items, files, labels)[by]
 
 
 def sample_command(files: LabelFiles) -> str:

@@ -84,7 +84,10 @@ class LabelFiles:
         _columns("A,B", "The annotator column; in a wide table, the annotators' columns."),
     ] = None
     label: Annotated[str | None, _columns("NAME", "The label column.")] = None
-    question: Annotated[str | None, _columns("NAME", "The question to read, of several.")] = None
+    question: Annotated[
+        list[str] | None,
+        _columns("NAME", "The question to read. Repeat it for several, or say all."),
+    ] = None
     weights: Annotated[str | None, _columns("NAME", "The column that counts each row.")] = None
     pooled: Annotated[bool, _columns(None, "Treat all labels as one source.", "--pooled")] = False
     classes: Annotated[list[str] | None, _values("A,B", "Every class, in order.")] = None
@@ -112,6 +115,8 @@ class LabelFiles:
         values = {name: value for name, value in vars(self).items() if name != "files"}
         for name in "item", "annotator", "classes", "missing":
             values[name] = split(values[name]) or None
+        if self.question is not None and len(self.question) < 2:
+            values["question"] = next(iter(self.question), None)
         if "" in (self.missing or ()):
             values["missing"] = ["", *(values["missing"] or ())]
         classes = values["classes"] or ()
@@ -120,14 +125,6 @@ class LabelFiles:
         if self.delimiter in ("tab", r"\t"):
             values["delimiter"] = "\t"
         return Options(**values)
-
-    def read(self) -> "Reading":
-        """Read the files, and say on stderr what they held."""
-        from blindspot_pp.labels.files import read_files
-
-        reading = read_files(self.files, self.options())
-        say(reading)
-        return reading
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pandas as pd
 from blindspot_pp.labels import columns, layouts
 from blindspot_pp.labels.encoding import Coded, class_codes, declared_classes, encode_ids
 from blindspot_pp.labels.layouts import Rows
-from blindspot_pp.notices import counted, listing
+from blindspot_pp.notices import about_question, counted, listing
 
 POOLED = "pooled"  # the id of the one source of pooled labels
 NO_LABELS = "there are no labels: the input is empty, or every label is missing"
@@ -286,16 +286,6 @@ class Questions(dict[Hashable, Labels]):
             return replace(labels, choices={}) if is_single else labels
 
         return Questions({name: plain(labels) for name, labels in self.items()})
-
-
-@contextmanager
-def about_question(name: Hashable) -> Iterator[None]:
-    """Put the question's name before the message of any bad input found in the block."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        error.args = (f"the question {name!r}: {error}",)
-        raise
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import typer
 
 from blindspot_pp.cli import auditing
 from blindspot_pp.cli.auditing import AuditFile, Level, audit_option
+from blindspot_pp.cli.job import Job
 from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
 
 
@@ -75,12 +76,9 @@ def command(
     check_table_names(output, annotators_output)
     with ThreadPoolExecutor(1) as pool:  # loading JAX takes as long as reading a large file
         pool.submit(importlib.import_module, "jax")
-        reading = labels.read()
-    from blindspot_pp.aggregation.api import aggregate
-
+        job = Job.read(labels)
     chosen = _method(method, max_iter=max_iter, tol=tol)
-    checked = auditing.audit_in(audit, reading.labels)
-    result = aggregate(reading.labels, method=chosen, audit=checked, **model.arguments(reading))
+    result = job.fit(model, job.audits(audit), chosen)
     print(_outcome(result, chosen.name), file=sys.stderr)
     answers = result.to_frame(proba=proba)
     if accept is not None:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from blindspot_pp.cli.job import Job
 from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
+from blindspot_pp.notices import listing
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -42,7 +44,7 @@ def command(
     """Show each method's class shares, agreement and time, and its scores against a truth."""
     from blindspot_pp.aggregation.comparison import USUAL_METHODS, compare
     from blindspot_pp.aggregation.methods.table import as_method
-    from blindspot_pp.labels.files import check_table_names, read_truth, write_table
+    from blindspot_pp.labels.files import check_table_names, write_table
     from blindspot_pp.storage import atomic_write
 
     chosen = [as_method(name) for name in split(methods) or USUAL_METHODS]
@@ -51,9 +53,13 @@ def command(
     if plot is not None and all(method.name != "bayes" for method in chosen):
         raise ValueError("--plot draws the posterior; add bayes to --methods")
     check_table_names(output, disagreements)
-    reading = labels.read()
-    known = None if truth is None else read_truth(truth, reading.labels)
-    comparison = compare(reading.labels, chosen, known, **model.arguments(reading))
+    job = Job.read(labels)
+    if job.is_several:
+        raise ValueError(
+            f"compare takes one --question at a time; choose among {listing(job.readings)}"
+        )
+    ((question, reading),) = job.readings.items()
+    comparison = compare(reading.labels, chosen, job.truth(truth), **job.arguments(model)[question])
 
     if plot is not None:
         from blindspot_pp.report.comparison import plot_comparison

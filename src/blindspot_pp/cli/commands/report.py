@@ -9,6 +9,7 @@ import typer
 
 from blindspot_pp.cli import auditing
 from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
+from blindspot_pp.cli.job import Job
 from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
 
 
@@ -44,21 +45,18 @@ def command(
     ] = None,
 ) -> None:
     """Write one offline page: what is accepted, what to review, which annotators to look at."""
-    from blindspot_pp.aggregation.api import aggregate
     from blindspot_pp.aggregation.methods.table import as_method
-    from blindspot_pp.labels.files import read_truth, write_out
+    from blindspot_pp.labels.files import write_out
     from blindspot_pp.notices import BlindspotWarning
     from blindspot_pp.report import html_report, write_report
 
     chosen = as_method(method)
     if accept is not None or by is not None:
         auditing.require_audit(audit, labels, "--by" if accept is None else "--accept")
-    reading = labels.read()
-    known = None if truth is None else read_truth(truth, reading.labels)
-    groups = auditing.groups_in(by, items, labels, reading.labels)
+    job = Job.read(labels)
+    known, groups = job.truth(truth), job.groups(by, items)
     with warnings.catch_warnings(record=True) as caught:
-        checked = auditing.audit_in(audit, reading.labels)
-        result = aggregate(reading.labels, method=chosen, audit=checked, **model.arguments(reading))
+        result = job.fit(model, job.audits(audit), chosen)
     for warning in caught:
         warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
 

@@ -3,13 +3,17 @@
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from blindspot_pp.cli.auditing import ItemsFile, audit_in, audit_option, item_columns
+from blindspot_pp.cli.auditing import ItemsFile, audit_option, item_columns
+from blindspot_pp.cli.job import Job
 from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
 from blindspot_pp.notices import counted, say
+
+if TYPE_CHECKING:
+    from blindspot_pp.labels.files import Reading
 
 _USUAL_SIZE = 200
 
@@ -39,31 +43,39 @@ def command(
     ] = None,
 ) -> None:
     """Draw random items to check. Fill in the truth column, and pass the sheet as --audit."""
-    from blindspot_pp.aggregation.api import aggregate
+    import pandas as pd
+
     from blindspot_pp.labels.files import check_table_names, write_table
 
     check_table_names(output)
     shown = [name for name in split(show) if name.casefold() != "item"]
-    if taken := {"truth", "chance"} & {name.casefold() for name in shown}:
+    own = {"truth", "chance", *["question"] * labels.options().wants_several}
+    if taken := own & {name.casefold() for name in shown}:
         raise ValueError(f"the sheet has its own column {taken.pop()}; leave it out of --show")
-    reading = labels.read()
-    data = reading.labels
+    job = Job.read(labels)
     _refuse_filled(output)
-    described = item_columns(shown, items, labels, data) if shown else None
-    earlier = audit_in(audit, data)
-    result = aggregate(data, audit=earlier, **model.arguments(reading))
-    n_left = len(data.items) - (0 if earlier is None else len(earlier))
-    n = min(_USUAL_SIZE, n_left) if n is None else n
-    with warnings.catch_warnings(action="ignore"):  # the fit has said the same of that sheet
-        drawn = result.sample(n, seed=model.seed, after=earlier)
+    earlier = job.audits(audit)
+    result = job.fit(model, earlier)
 
-    sheet = drawn[[]] if described is None else described.loc[drawn.index]
-    sheet = sheet.assign(truth=drawn.get("truth"), chance=drawn["chance"].astype("float32"))
+    def sheet_of(question: str, reading: "Reading") -> pd.DataFrame:
+        fitted, after = result[question] if job.is_several else result, earlier[question]
+        n_left = len(reading.labels.items) - (0 if after is None else len(after))
+        with warnings.catch_warnings(action="ignore"):  # the fit has said the same of that sheet
+            drawn = fitted.sample(
+                min(_USUAL_SIZE, n_left) if n is None else n, seed=model.seed, after=after
+            )
+        sheet = item_columns(shown, items, labels, reading).loc[drawn.index] if shown else drawn[[]]
+        return sheet.assign(truth=drawn.get("truth"), chance=drawn["chance"].astype("float32"))
+
+    sheets = job.each(sheet_of)
+    sheet = pd.concat(sheets, names=["question"]) if job.is_several else job.one_or_all(sheets)
     write_table(sheet.reset_index(), output)
-    answer = "a list such as a|b, or [] for none" if data.choices else "its class"
+    n_drawn = len(sheet) - sum(len(after) for after in earlier.values() if after is not None)
+    has_choices = any(reading.labels.choices for reading in job.readings.values())
+    answer = "a list such as a|b, or [] for none" if has_choices else "its class"
     say(
-        f"drew {counted(n, 'item')}. Work from the top, giving each {answer} in the truth column, "
-        f"and pass the sheet back with --audit {output or 'FILE'}"
+        f"drew {counted(n_drawn, 'item')}. Work from the top, giving each {answer} in the truth "
+        f"column, and pass the sheet back with --audit {output or 'FILE'}"
     )
 
 

@@ -7,6 +7,7 @@ import typer
 
 from blindspot_pp.cli import auditing
 from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
+from blindspot_pp.cli.job import Job
 from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
 
 
@@ -32,7 +33,6 @@ def command(
     ] = None,
 ) -> None:
     """Estimate each class's share from an audit. The columns are class, estimate, low and high."""
-    from blindspot_pp.aggregation.api import aggregate
     from blindspot_pp.labels.files import check_table_names, write_table
 
     auditing.require_audit(audit, labels, "shares")
@@ -40,10 +40,9 @@ def command(
     if pair and (by is None or len(pair) != 2):
         raise ValueError("--contrast takes two groups of the column --by, as in --contrast A,B")
     check_table_names(output)
-    reading = labels.read()
-    groups = auditing.groups_in(by, items, labels, reading.labels)
-    checked = auditing.audit_in(audit, reading.labels)
-    result = aggregate(reading.labels, audit=checked, **model.arguments(reading))
+    job = Job.read(labels)
+    groups = job.groups(by, items)
+    result = job.fit(model, job.audits(audit))
     table = (
         result.contrast(groups, pair[0], pair[1], level) if pair else result.shares(groups, level)
     )

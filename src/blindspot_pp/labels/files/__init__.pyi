@@ -1,5 +1,6 @@
 from .audit_sheets import read_audit as read_audit
 from .audit_sheets import read_item_columns as read_item_columns
+from .by_question import split_by_question as split_by_question
 from .options import Options as Options
 from .reading import Reading as Reading
 from .reading import read_files as read_files

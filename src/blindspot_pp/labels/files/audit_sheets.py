@@ -1,6 +1,7 @@
 """The sheet that a person fills in for an audit, and the columns that describe the items."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from blindspot_pp.labels.columns import USUAL_NAMES, plain_name
 from blindspot_pp.labels.encoding import recode
 from blindspot_pp.labels.files.cleaning import cells
-from blindspot_pp.labels.files.containers.sources import Source, opened, read_sheet
+from blindspot_pp.labels.files.containers.sources import Source, files_in, opened, read_sheet
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.labels.files.sheet import Shape, Sheet
 from blindspot_pp.labels.files.side_files import id_positions, read_truth, truth_columns
@@ -50,7 +51,7 @@ def read_item_columns(
 ) -> pd.DataFrame:
     """Columns that have one value per item, such as its text, as text in the items' order."""
     found = []
-    for source in sources:
+    for source in chain.from_iterable(map(files_in, sources)):
         with opened(source) as file:
             sheet = read_sheet(file, options, Shape())
             position = _rows_items(sheet, labels, options)

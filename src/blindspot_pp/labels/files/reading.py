@@ -29,8 +29,8 @@ from blindspot_pp.labels.files.formats import FORMATS, format_name, read_respons
 from blindspot_pp.labels.files.options import ALL, Options
 from blindspot_pp.labels.files.responses import Responses
 from blindspot_pp.labels.files.sheet import Shape, Sheet
-from blindspot_pp.labels.table import Labels, Questions, about_question, python_spelling
-from blindspot_pp.notices import counted, listing, warn
+from blindspot_pp.labels.table import Labels, Questions, python_spelling
+from blindspot_pp.notices import about_question, counted, listing, warn
 
 
 @dataclass(frozen=True)

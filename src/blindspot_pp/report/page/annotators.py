@@ -12,7 +12,6 @@ from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.summary import groups_of
 from blindspot_pp.report.wording import shown
 
-_BUDGET_BYTES = 4_000_000
 _ROW_BYTES = 200  # a row's markup and numbers, without its id and its matrix
 _MOST_MATRIX_CLASSES = 20
 _MOST_ADVICE = 6
@@ -31,19 +30,19 @@ def advice(result: Result | MultiResult) -> dict[str, Any]:
     }
 
 
-def table(result: Result | MultiResult) -> dict[str, Any]:
+def table(result: Result | MultiResult, budget: int) -> dict[str, Any]:
     """As many rows as fit, flagged and busy annotators first, and then as many matrices."""
     annotators, parts = result.annotators, parts_of(result)
     order = np.lexsort((-annotators["labels"], ~_is_flagged(annotators)))
-    order = order[: _BUDGET_BYTES // _ROW_BYTES]
+    order = order[: budget // _ROW_BYTES]
     names = [shown(name) for name in annotators.index[order]]
     spent = np.cumsum([_ROW_BYTES + len(escape(name).encode()) for name in names])
-    n_rows = int(np.searchsorted(spent, _BUDGET_BYTES))
+    n_rows = int(np.searchsorted(spent, budget))
 
     classes = parts[0].data.classes
     kept = np.sort(np.argsort(-parts[0].fit.prior, kind="stable")[:_MOST_MATRIX_CLASSES])
     matrix_bytes = 4 * -(-(len(kept) ** 2) // 3)
-    n_matrices = min(n_rows, max(200, (_BUDGET_BYTES - spent[n_rows - 1]) // matrix_bytes))
+    n_matrices = min(n_rows, max(budget // 20_000, (budget - spent[n_rows - 1]) // matrix_bytes))
     matrices = [""] * n_rows
     for row, position in enumerate(order[:n_matrices]):
         part, annotator = divmod(position, len(result.data.annotators))

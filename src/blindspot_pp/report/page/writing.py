@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -11,18 +12,21 @@ from typing import Any
 import jinja2
 
 from blindspot_pp.aggregation.multilabel import MultiResult, parts_of
+from blindspot_pp.aggregation.problem.by_question import known_by_question, option_by_question
+from blindspot_pp.aggregation.questions import QuestionResults
 from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.summary import CONFIDENT, SAMPLE_COMMAND
-from blindspot_pp.notices import counted
-from blindspot_pp.report.page import annotators, audit, sections
+from blindspot_pp.notices import about_question, counted
+from blindspot_pp.report.page import annotators, audit, questions, sections
 from blindspot_pp.report.wording import shown
 from blindspot_pp.storage import atomic_write
 
 _MOST_NOTES = 20
+_TABLE_BYTES = 4_000_000  # for the annotators' table, or for all questions' sections
 
 
 def html_report(
-    result: Result | MultiResult,
+    result: Result | MultiResult | QuestionResults,
     truth: Any = None,
     *,
     by: Any = None,
@@ -45,18 +49,57 @@ def html_report(
         notes: Warnings to show under the heading, before the notes from reading the labels.
         sample_command: Without an audit, the command that the page gives for drawing one.
     """
-    if not isinstance(result, Result | MultiResult):
+    if not isinstance(result, Result | MultiResult | QuestionResults):
         raise TypeError(
             f"a report is made from a result, not a {type(result).__name__}; call aggregate first"
         )
-    promise = audit.promise(result, error, level) if result._is_checked else None
-    assets = files(__package__)
-    script, style = (assets.joinpath(name).read_text("utf-8") for name in ("page.js", "page.css"))
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    about = partial(_about, error=error, level=level, sample_command=sample_command)
+    if isinstance(result, QuestionResults):
+        results = list(result.by_question.values())
+        parts = _about_questions(result, truth, by, about, title, list(notes))
+    else:
+        results, parts = [result], [about(result, truth, by, title, notes, _TABLE_BYTES)]
+    script, style = map(_asset, ("page.js", "page.css"))
+    return _render(
+        "frame.html",
+        title=title,
+        parts=parts,
+        has_gold=any(one._is_known.any() for one in results),
+        version=version("blindspot-pp"),
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    environment.filters.update(shown=shown, counted=counted, percent=sections.percent)
-    return environment.from_string(assets.joinpath("page.html").read_text("utf-8")).render(
+
+
+def write_report(
+    result: Result | MultiResult | QuestionResults,
+    path: str | os.PathLike[str],
+    truth: Any = None,
+    **options: Any,
+) -> None:
+    """Write the page of `html_report`, which takes the same options, to `path`."""
+    page = html_report(result, truth, **options)
+    with atomic_write(path) as scratch:
+        scratch.write_bytes(page.encode())
+
+
+def _about(
+    result: Result | MultiResult,
+    truth: Any,
+    by: Any,
+    title: str,
+    notes: Iterable[str],
+    budget: int,
+    *,
+    error: float,
+    level: float,
+    sample_command: str,
+) -> str:
+    """The heading and the sections about one question."""
+    promise = audit.promise(result, error, level) if result._is_checked else None
+    return _render(
+        "page.html",
         title=title,
         notes=list(dict.fromkeys([*notes, *result.data.notes]))[:_MOST_NOTES],
         summary=result.summary(),
@@ -77,18 +120,55 @@ def html_report(
         departures=sections.departures(result),
         scores=None if truth is None else sections.scores(result, truth),
         advice=annotators.advice(result),
-        table=annotators.table(result),
-        version=version("blindspot-pp"),
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        table=annotators.table(result, budget),
     )
 
 
-def write_report(
-    result: Result | MultiResult, path: str | os.PathLike[str], truth: Any = None, **options: Any
-) -> None:
-    """Write the page of `html_report`, which takes the same options, to `path`."""
-    page = html_report(result, truth, **options)
-    with atomic_write(path) as scratch:
-        scratch.write_bytes(page.encode())
+def _about_questions(
+    results: QuestionResults,
+    truth: Any,
+    by: Any,
+    about: Callable[..., str],
+    title: str,
+    notes: list[str],
+) -> list[str]:
+    truths = known_by_question(truth, list(results), "truth")
+    groups = option_by_question(by, list(results))
+    is_audited = any(one.audit is not None for one in results.by_question.values())
+    articles, size = [], 0
+    for number, (name, one) in enumerate(results.by_question.items(), 1):
+        own_groups = None if is_audited and one.audit is None else groups.get(name)
+        with about_question(name):
+            part = about(
+                one,
+                truths.get(name),
+                own_groups,
+                str(name),
+                (),
+                _TABLE_BYTES // 2 // len(results) + 2000,
+            )
+        if (size := size + len(part.encode())) > _TABLE_BYTES:
+            break
+        articles.append(questions.as_article(part, number))
+    overview = questions.overview(results, len(articles))
+    return [
+        _render("questions.html", title=title, notes=notes[:_MOST_NOTES], **overview),
+        *articles,
+    ]
+
+
+def _render(name: str, **values: Any) -> str:
+    return _template(name).render(values)
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters.update(shown=shown, counted=counted, percent=sections.percent)
+    return environment.from_string(_asset(name))
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")

@@ -36,6 +36,9 @@ class File(NamedTuple):
     name: str
     content: Any
 
+    def __str__(self) -> str:
+        return self.name
+
 
 def files_in(source: Source) -> list[Source]:
     """A folder's files, unless they are the parts of one Parquet table."""
@@ -58,6 +61,10 @@ def files_in(source: Source) -> list[Source]:
 @contextmanager
 def opened(source: Source) -> Iterator[File]:
     """Load `source`, and put its name before the message of any bad input found in the block."""
+    if isinstance(source, File):  # a part of a file that was read before
+        with naming(source.name):
+            yield source
+        return
     if isinstance(source, str | os.PathLike):
         name = "standard input" if str(source) == "-" else os.fspath(source)
     elif hasattr(source, "columns"):
@@ -85,6 +92,8 @@ def naming(name: str) -> Iterator[None]:
 def read_sheet(file: File, options: Options, shape: Shape) -> Sheet:
     """Each kind's reader is imported only when it is needed, so that commands start quickly."""
     content = file.content
+    if isinstance(content, Sheet):
+        return content
     if not isinstance(content, bytes | Path):
         return typed.read_frame(content)
     if isinstance(content, Path) or content.startswith(_PARQUET):

@@ -35,6 +35,8 @@ def read_parquet(content: bytes | Path) -> Sheet:
         with _parquet_errors():
             column = dataset.read([names[index]]).column(0)
             column.validate(full=True)
+            if len(column) != n_rows:
+                raise OSError(f"the column {names[index]!r} lacks some rows")
             return column
 
     names.sort(key=lambda name: name != _ROW_NAMES)
