@@ -35,7 +35,7 @@ lowest: .venv/installed-dev
 	  && $(CURDIR)/$(BIN)/uv venv --quiet --python $(CURDIR)/$(BIN)/python env \
 	  && $(CURDIR)/$(BIN)/uv pip install --quiet --python env --resolution lowest-direct \
 	     --editable $(CURDIR) \
-	  && PATH="$$scratch/env/bin:$$PATH" $(CURDIR)/.ci/commands
+	  && PATH="$$scratch/env/bin:$$PATH" JAX_COMPILATION_CACHE_DIR=kernels $(CURDIR)/.ci/commands
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python benchmarks/update_docs.py
