@@ -127,6 +127,11 @@ def test_a_derived_column_is_told_by_its_contents(read, summary, n, names, at):
     assert "computed from the others: 'dana'" in labels.notes[0]
 
 
+def test_a_column_that_marks_the_votes_ties_is_derived(read):
+    table = "item,ann,bob,cy,dana\n1,a,a,b,a\n2,b,b,b,b\n3,a,b,c,tie\n"
+    assert read(table, "wide").classes.tolist() == ["a", "b", "c"]
+
+
 def test_several_derived_columns_and_an_annotator_who_is_only_named_like_one(read):
     frame = crowd(40, [0.75] * 3)
     table = frame.assign(**{name: summary(frame) for name, summary in SUMMARIES.items()})

@@ -25,7 +25,10 @@ USUAL_NAMES = {
     ),
 }  # fmt: skip
 QUESTION_NAMES = ("question", "criterion", "aspect", "dimension", "attribute", "fromname")
-COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "weight", "weights", "votes", "nvotes")
+COUNT_NAMES = (
+    "n", "count", "counts", "freq", "frequency", "weight", "weights", "votes", "nvotes", "numvotes",
+    "votecount", "times", "tally", "occurrences",
+)  # fmt: skip
 ACCURACY_NAMES = ("accuracy", "skill")  # in a history, which also says on how many labels:
 EXPERIENCE_NAMES = ("count", "n", "labels", "nlabels")
 _ROW_IDS = ("annotationid", "responseid", "voteid", "judgmentid")

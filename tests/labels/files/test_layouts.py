@@ -188,6 +188,7 @@ def test_get_another_label_has_the_annotator_first_and_no_quoting():
         ("a,b,n\n1,2,1\n2,2,\n", {"format": "grouped"}, "line 3 has no count in 'n'"),
         ("a,b\n1,2\n0.5,1\n", {"format": "counts"}, "line 3 has '0.5' in the column 'a'"),
         ("a;b\n1.000;2\n", {"format": "counts"}, "line 2 has '1.000'"),
+        ("\na,#REF!\n", {"format": "mace"}, "line 2 has the label"),
         ("Pets,\na,a\nb,b\na,b\n", {"format": "mace"}, "line 1 looks like a title"),
         ("worker\titem\tlabel\nw\tx\ta\n", {"format": "gal"}, "line 1 is a header"),
         ("1,1\n0,-2\n", {"format": "snorkel"}, "line 2 has '-2'"),

@@ -22,8 +22,8 @@ SUMMARY_WORD = (
 _EDGE = 8  # summaries are among this many first or last columns, or last rows
 _SAMPLE_CELLS, _SAMPLE_ROWS = 200_000, 2_000
 # A flawless annotator would still contradict the vote where it is wrong. Never to do so in this
-# many expected chances has odds of 1 in 20.
-_TELLING_MISSES = 3
+# many expected chances has odds of 1 in 7, or of 1 in 50 for a column that is named like the rest.
+_TELLING_MISSES, _TELLING_IF_NAMED_ALIKE = 2, 4
 
 
 def without_derived_columns(grid: Grid) -> Grid:
@@ -108,19 +108,22 @@ def _is_derived(
 
     error_rate = np.clip(1 - top.sum() / n_labels.sum(), 1e-9, 0.5)
     odds = (error_rate / (1 - error_rate)) ** (top - second)[contested]
-    is_sure = (odds / (1 + odds)).sum() >= _TELLING_MISSES and not (others == column).all(1).any()
+    stems = [re.sub(r"(\d+|(?<=[\W_])\w)$", "#", folded(n)) for n in (name, *names)]
+    needed = _TELLING_IF_NAMED_ALIKE if stems[0] in stems[1:] else _TELLING_MISSES
+    is_sure = (odds / (1 + odds)).sum() >= needed and not (others == column).all(axis=1).any()
     is_sure &= len(others) > 2 and not str(name).isdigit()  # as a matrix's columns are
     stands_out = _is_hint(name) and not all(map(_is_hint, names))
-    stems = [re.sub(r"(\d+|(?<=[\W_])\w)$", "#", folded(n)) for n in (name, *names)]
     breaks_pattern = len(set(stems[1:])) == 1 and stems[0] != stems[1]
     stands_out |= breaks_pattern and len(others) > 2 and contested.any()
 
+    is_own = tally.sum(axis=0)[column] == 0
     if is_clear.any() and np.array_equal(column[is_clear], tally.argmax(axis=1)[is_clear]):
-        return bool(is_sure or stands_out)
+        marks_ties = contested.any() and is_own.any() and is_own[~is_clear].all()
+        return bool(is_sure or stands_out or (marks_ties and stems[0] not in stems[1:]))
     given = numbers[column]
     if np.isnan(given).any() or given.min() == given.max():
         return False
-    has_own_values = not tally.sum(axis=0)[column].all() and (len(column) > 3 or given.std() % 0.5)
+    has_own_values = is_own.any() and (len(column) > 3 or given.std() % 0.5)
     if not (is_sure or stands_out or has_own_values):
         return False
     of_votes = [top, top / n_labels, 100 * top / n_labels, top == n_labels, n_labels]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from blindspot_pp.labels.checks.spellings import SPACES, SPREADSHEET_ERRORS, folded
-from blindspot_pp.labels.encoding import Coded
+from blindspot_pp.labels.encoding import NAN_TEXT, Coded
 from blindspot_pp.notices import counted, listing, warn
 
 
@@ -25,6 +25,8 @@ def check_ids(
                 f"{place(int(rows.argmax()))} has the spreadsheet error "
                 f"{listing(ids.values[lost], 1)} for its {role} id; correct it"
             )
+        if len(lost := ids.values[ids.values.isin(NAN_TEXT)]):
+            warn(f"the {role} id {listing(lost)} counts as one {role}; fill it in if it means none")
         texts = pa.array(ids.values, pa.string())
         forms = pc.utf8_trim(texts, SPACES)
         if len(blank := np.flatnonzero(pc.equal(forms, ""))):

@@ -65,8 +65,8 @@ class Sheet:
 
     def records(self, *names: str) -> list[dict[str, Any]]:
         """The rows with their nested values, in those of `names` that exist."""
-        present = [name for name in dict.fromkeys(names) if name in self.names] or self.names[:1]
-        rows = zip(*map(self.nested, present), strict=True)
+        present = {name: found for name in names if (found := self.find(name))}
+        rows = zip(*map(self.nested, present.values()), strict=True)
         return [dict(zip(present, row, strict=True)) for row in rows]
 
 

@@ -209,7 +209,7 @@ def _all_match(column: pa.ChunkedArray, every: str, some: str) -> bool:
 
 def _refuse_thousands_points(column: pa.ChunkedArray, name: str, sheet: Sheet) -> None:
     """2.566 may be thousands beside decimal commas, or beside whole hundreds that have no point."""
-    others = r"^[+-]?\d{1,3}(,\d+)?$"
+    others = r"^[+-]?\d+(,\d+)?$"
     if sheet.kind != "text" or not _all_match(
         column, f"{_THOUSANDS_POINTS}|{others}", _THOUSANDS_POINTS
     ):

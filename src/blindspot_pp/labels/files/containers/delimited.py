@@ -46,11 +46,13 @@ def read_delimited(data: bytes, options: Options, shape: Shape) -> Sheet:
 
     def line(position: int) -> int:
         """Arrow counts rows, which may span lines."""
-        ends = r"\r\n?|\n" if shape.blank_lines_count else r"[\r\n]+"
+        start, ends = (
+            ("^", r"\r\n?|\n") if shape.blank_lines_count else (r"^(?![\r\n])", r"[\r\n]+")
+        )
         before = (table[: rows.searchsorted(position)].columns for rows, table in groups)
         within = (pc.sum(pc.count_substring_regex(c, ends)) for some in before for c in some)
         skipped = position + sum(count.as_py() or 0 for count in within)
-        starts = re.finditer(rf"^(?![\r\n])|{ends}".encode(), data)
+        starts = re.finditer(f"{start}|{ends}".encode(), data)
         return _line(data, next(islice(starts, skipped, None)).end())
 
     header, notes = -1, []

@@ -158,6 +158,7 @@ def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     import chardet
 
     guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    encoding = None if guess == "UTF-8-SIG" else encoding  # a byte order mark leaves no doubt
     try:
         decoded = data.decode(encoding or guess or "utf-8").encode()
     except (UnicodeError, LookupError) as error:

@@ -33,8 +33,9 @@ def read(sheet: Sheet, options: Options) -> dict[str, Responses]:
 
     def task_in(_: int, record: dict[str, Any]) -> Iterator[dict[str, Any]]:
         choices = record.get("options") or ()
+        id = cells.one_id([_field(record, name) for name in fields or ["_input_hash"]])
         yield {
-            "input": cells.one_id([_field(record, name) for name in fields or ["_input_hash"]]),
+            "input": text(id) if isinstance(id, list | dict) else id,
             "is_choice": record.get("options") is not None or record.get(_CHOICE) is not None,
             "label": text(record.get("label")),
             "ids": "/".join(sorted(text(choice["id"]) for choice in choices)),
