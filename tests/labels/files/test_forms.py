@@ -278,3 +278,11 @@ def test_flattened_argilla_as_numpy_prints_it():
     assert votes_in(read(frame.to_csv())) == sorted(VOTES)
     with pytest.raises(ValueError, match=r"line 2 .* not as many as their users"):
         read(frame.to_csv().replace("'ann' ", "", 1))
+
+
+def test_files_that_name_their_questions_differently():
+    spam, rude = (batch(f"Answer.{name}", "yes", "no") for name in ("spam", "rude"))
+    with pytest.warns(BlindspotWarning, match="'spam', 'rude', and are read as one"):
+        read(spam, rude)
+    with pytest.raises(ValueError, match="different questions"):
+        read(spam, batch("Answer.size", "big", "small"))

@@ -135,6 +135,11 @@ def _gather(
             f"the files answer different questions ({listing(answers, 20)}); pass --question "
             f"{ALL} to aggregate each by itself"
         )
+    if "" in by_question and len(answers) > 1 and len(set(formats)) == 1 and formats[0] != "long":
+        warn(
+            f"the files call their question {listing(answers)}, and are read as one; if these "
+            f"differ, pass --question {ALL}"
+        )
     return tuple(dict.fromkeys(formats)), by_question, notes
 
 

@@ -50,7 +50,7 @@ def _responses(
         item = pc.if_else(is_empty, None, item)  # the last HIT of a batch may not be full
     elif inputs and options.item is None:
         content = cells.joined([sheet.column(name) for name in sorted(inputs.values())])
-    if (key := sheet.optional("AssignmentId")) is not None:
+    if (key := sheet.optional("AssignmentId")) is not None and len(answers) > 1:
         slots = (pa.chunked_array([pa.repeat(slot, len(key))]) for slot in answers)
         key = cells.stacked([cells.keyed(key, slot) for slot in slots])
     responses = from_columns(

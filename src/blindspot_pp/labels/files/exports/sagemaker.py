@@ -1,13 +1,11 @@
 """SageMaker Ground Truth's worker responses: a file per item, with each worker's answer."""
 
 import json
+import os
 import re
-from collections import Counter
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from blindspot_pp.labels.checks.spellings import text
 from blindspot_pp.labels.files.cleaning import cells
@@ -50,29 +48,24 @@ def read(sheet: Sheet, options: Options) -> dict[str, Responses]:
 
 
 def _items(files: list[str]) -> list[str]:
-    """A file lies in JOB/annotations/worker-response/iteration-N/LINE, for its manifest's line."""
-    paths = list(map(PurePath, files))
-    are_filed = all(path.parent.name.isdigit() for path in paths)
-    if not are_filed or len({path.parent for path in paths}) == 1 < len(set(paths)):
-        names = [path.stem for path in paths]
-        names = names if len(set(names)) == len(set(files)) else files
-    else:
-        jobs = [
-            re.sub(
-                r"(/annotations/worker-response)?(/iteration-\d+)?$", "", p.parent.parent.as_posix()
-            )
-            for p in paths
-        ]
-        names = [path.parent.name for path in paths]
-        if len(set(jobs)) > 1:
-            names = list(map(cells.one_id, zip(jobs, names, strict=True)))
-    rows = Counter(files)
-    if files and max(rows.values()) > 1:  # a file of many responses has a line for each item
-        lines = pd.Series(files).groupby(files).cumcount().astype(str)
-        return (
-            [*lines] if len(rows) == 1 else list(map(cells.one_id, zip(names, lines, strict=True)))
-        )
-    return names
+    """A file lies in JOB/annotations/worker-response/iteration-N/LINE, for its manifest's line.
+
+    One that lies elsewhere goes by its name, and responses that share a file go by their order.
+    """
+    if len(set(files)) < len(files):
+        return list(map(str, range(len(files))))
+    paths = [Path(file).absolute() for file in files]
+    if not all(re.fullmatch(r"iteration-\d+", path.parent.parent.name) for path in paths):
+        for names in [path.parent.name for path in paths], [path.stem for path in paths]:
+            if len(set(names)) == len(files) and all(names):
+                return names
+        return files
+    jobs = [re.sub(r"/annotations/worker-response$", "", p.parents[2].as_posix()) for p in paths]
+    lines = [path.parent.name for path in paths]
+    if len(set(jobs)) == 1:
+        return lines
+    shared = os.path.commonpath(jobs)
+    return [cells.one_id([os.path.relpath(j, shared), n]) for j, n in zip(jobs, lines, strict=True)]
 
 
 def _answers(form: dict[str, Any]) -> dict[str, Any]:
