@@ -118,17 +118,19 @@ def _most_probable(known: Evidence, answers: np.ndarray, weights: np.ndarray) ->
     terms = _Terms.of(Evidence(known.proba.astype(float), known.labels))
     shares, rows = terms.vote_shares, np.arange(n_items)
     by_label = shares.T
-    # Only annotators and classes that occur here are free, so the cost follows the known items.
+    # Only the annotators here are free, and the pairs of classes that meet on an item as labels or
+    # answer. So the number of unknowns follows the known items, however many classes there are.
     met, annotator = np.unique(terms.annotator, return_inverse=True)
-    in_play = np.union1d(shares.indices, answers)
-    pairs = np.ix_(in_play, in_play)
-    cuts = np.cumsum([2, n_classes, len(in_play) ** 2])
+    on_item = shares.toarray() > 0
+    on_item[rows, answers] = True
+    pairs = np.nonzero(by_label @ on_item)
+    cuts = np.cumsum([2, n_classes, len(pairs[0])])
     terms = terms._replace(annotator=annotator)
 
     def correction(free: np.ndarray) -> Correction:
         (sharpness, vote), bias, confusion, annotators = np.split(free, cuts)
-        votes = _VOTE * vote * np.eye(n_classes)
-        votes[pairs] += _CONFUSION * confusion.reshape(len(in_play), len(in_play))
+        votes = np.diag(np.full(n_classes, _VOTE * vote))
+        votes[pairs] += _CONFUSION * confusion
         return Correction(_SHARPNESS * sharpness, _BIAS * bias, votes, _ANNOTATOR * annotators)
 
     def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
@@ -140,7 +142,7 @@ def _most_probable(known: Evidence, answers: np.ndarray, weights: np.ndarray) ->
         gradient = [
             [_SHARPNESS * np.vdot(excess, terms.log_proba), _VOTE * np.trace(votes)],
             _BIAS * excess.sum(axis=0),
-            _CONFUSION * votes[pairs].ravel(),
+            _CONFUSION * votes[pairs],
             _ANNOTATOR * np.bincount(annotator, terms.say * excess.ravel()[terms.slot]),
         ]
         value = free @ free / 2 - weights @ log_proba[rows, answers]
