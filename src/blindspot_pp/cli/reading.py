@@ -54,6 +54,16 @@ _values = functools.partial(_option, "Labels")
 _file = functools.partial(_option, "File")
 _model = functools.partial(_option, "Model")
 
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .jsonl, .parquet or .xlsx file, instead of CSV on standard output.",
+    ),
+]
+
 
 @dataclass(frozen=True)
 class LabelFiles:

@@ -12,7 +12,7 @@ import typer
 from blindspot_pp.cli import auditing
 from blindspot_pp.cli.auditing import AuditFile, Level, audit_option
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
+from blindspot_pp.cli.reading import LabelFiles, Model, TableOutput, option_groups
 
 
 @option_groups
@@ -34,15 +34,7 @@ def command(
     tol: Annotated[
         float | None, typer.Option(help="The gain at which to stop; 0 never does.")
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="A .csv, .tsv, .jsonl, .parquet or .xlsx file, instead of CSV on standard output.",
-        ),
-    ] = None,
+    output: TableOutput = None,
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
     annotators_output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each annotator's accuracy.")

@@ -9,7 +9,7 @@ import typer
 
 from blindspot_pp.cli.auditing import ItemsFile, audit_option, item_columns
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
+from blindspot_pp.cli.reading import LabelFiles, Model, TableOutput, option_groups, split
 from blindspot_pp.notices import counted, say
 
 if TYPE_CHECKING:
@@ -25,15 +25,7 @@ def command(
     n: Annotated[
         int | None, typer.Option("-n", metavar="N", help="How many items to draw; by default 200.")
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="An .xlsx or .csv file, instead of CSV on standard output.",
-        ),
-    ] = None,
+    output: TableOutput = None,
     show: Annotated[
         list[str] | None, audit_option("A,B", "Columns to copy to the sheet, such as the text.")
     ] = None,

@@ -1,14 +1,11 @@
 """`blindspot-pp shares`: from files of labels and an audit to class shares with intervals."""
 
-from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from blindspot_pp.cli import auditing
 from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
+from blindspot_pp.cli.reading import LabelFiles, Model, TableOutput, option_groups, split
 
 
 @option_groups
@@ -22,15 +19,7 @@ def command(
     ] = None,
     items: ItemsFile = None,
     level: Level = 0.9,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="A table file, instead of CSV on standard output.",
-        ),
-    ] = None,
+    output: TableOutput = None,
 ) -> None:
     """Estimate each class's share from an audit. The columns are class, estimate, low and high."""
     from blindspot_pp.labels.files import check_table_names, write_table
