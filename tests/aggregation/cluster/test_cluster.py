@@ -13,6 +13,7 @@ from blindspot_pp.aggregation.methods import em
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
+SpreadLabels = pytest.importorskip("blindspot_pp.aggregation.cluster").SpreadLabels
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +141,11 @@ def test_survives_a_worker_killed_in_the_middle_of_a_fit(client, table, monkeypa
     spread = aggregate(dd.from_pandas(table, npartitions=4), method=EM(8, tol=0))
     assert killed[0] not in client.run(os.getpid).values()
     assert_same(spread, aggregate(table, method=EM(8, tol=0)))
+
+
+def test_a_dask_table_keeps_a_declared_order_and_refuses_questions():
+    label = pd.Categorical(["low", "high"], ["low", "high"], ordered=True)
+    table = dd.from_pandas(pd.DataFrame({"item": 1, "annotator": ["a", "b"], "label": label}), 2)
+    assert SpreadLabels.from_long(table).classes.tolist() == ["low", "high"]
+    with pytest.raises(ValueError, match="the column 'question'"):
+        SpreadLabels.from_long(table.assign(question=1))
