@@ -27,8 +27,6 @@ class FittedOnce(Auto):
     kept: list = field(default_factory=list)
 
     def fit(self, problem):
-        if problem.gold is not None:
-            return super().fit(problem)
         if not self.kept:
             self.kept.append(super().fit(problem))
         return self.kept[0]

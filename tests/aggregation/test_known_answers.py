@@ -59,6 +59,12 @@ def test_one_expert_is_followed_against_four_who_share_their_mistakes(keyword):
     np.testing.assert_allclose(table["known_accuracy"], right.mean(axis=0))
 
 
+def test_gold_of_one_class_does_not_swell_it():
+    labels, truth = columns(300, 0.1, [0.9, 0.9], seed=1)
+    result = aggregate(labels, gold=truth[truth == 1][:20])
+    assert result.labels.sum() == pytest.approx(truth.sum(), abs=12)
+
+
 def test_what_the_user_has_fixed_outlasts_the_correction():
     labels = spelled("000*40 001*20 011*20 111*20")
     audit = {item: "0" if item < 40 else "1" for item in range(0, 100, 3)}

@@ -117,7 +117,7 @@ def aggregate_on_cluster(
     checks.warn_about(symptoms, setting, method.learns_accuracy)
 
     if known is None:
-        fit = spread.fit(method, None, 0)
+        fit = spread.fit(method, None, with_answers=False)
     else:
         fit = fit_with_answers(spread, method, None, table is not None and "chance" not in table)
     answers = spread.each(Partition.answers, fit)
@@ -158,11 +158,14 @@ class _ClusterItems(KnownItems):
         sent, pairs = list(map(_sent, args)), zip(self._tiled, self._parts, strict=True)
         return [dask.delayed(function)(tiled, labels, *sent) for tiled, labels in pairs]
 
-    def fit(self, method: Any, start: Parameters | None, gold_doubt: float) -> Fit:
-        tiled = [dask.delayed(Partition)(part, *self._shared, gold_doubt) for part in self._parts]
+    def fit(self, method: Any, start: Parameters | None, with_answers: bool) -> Fit:
+        tiled = [dask.delayed(Partition)(part, *self._shared, with_answers) for part in self._parts]
         (self._tiled,) = dask.persist(tiled)
+        return self.refit(method, start, self.setting)
+
+    def refit(self, method: Any, start: Parameters | None, setting: Setting) -> Fit:
         n_with_prior = sum(dask.compute(*(part.n_with_prior for part in self._tiled)))
-        return method.fit_sweeps(_ClusterSweeps(self._tiled, n_with_prior), self.setting, start)
+        return method.fit_sweeps(_ClusterSweeps(self._tiled, n_with_prior), setting, start)
 
     def examples(self, fit: Fit) -> Examples:
         n_fair = -(-FAIR_PART // len(self._parts))  # items are spread at random, so evenly

@@ -49,12 +49,12 @@ class Partition:
     """Some items' labels, tiled. Its sums are None if it has no label."""
 
     def __init__(
-        self, labels: Labels, setting: Setting, known: Known | None, gold_doubt: float = 0
+        self, labels: Labels, setting: Setting, known: Known | None, with_answers: bool = False
     ) -> None:
         self._setting, self._known = setting, known
         problem = Problem(labels, setting)
-        if known is not None:
-            problem = known.among(labels, setting).posed(gold_doubt)
+        if known is not None and with_answers:
+            problem = known.among(labels, setting).problem
         self._tiled, self.n_with_prior = None, 0.0
         if len(labels.cell):  # one thread each, since Dask runs partitions side by side
             self._tiled = Tiled(problem.patterns, setting.n_cells, n_threads=1)

@@ -22,15 +22,11 @@ class Problem:
     """Per item, the position of its known class, or -1."""
     start: Parameters | None = None
     """An earlier fit's parameters, to start from instead of the vote."""
-    gold_doubt: float = 0.0
-    """The prior odds of each other class on a gold item: 0 fixes its class, and 1 says nothing."""
 
     @cached_property
     def patterns(self) -> Patterns:
         n_classes = len(self.setting.classes)
         priors = None if self.gold is None else ItemPriors.certain(self.gold, n_classes)
-        if priors is not None and self.gold_doubt:
-            priors = priors._replace(table=priors.table.clip(np.float32(np.log(self.gold_doubt))))
         return find_patterns(self.labels, priors)
 
     @cached_property

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from blindspot_pp.aggregation.engine.kernel import normalised
+from blindspot_pp.aggregation.engine.kernel import by_annotator, normalised
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.engine.sweep import Sweeps
 from blindspot_pp.aggregation.methods.base import Fit, Method
@@ -30,7 +30,7 @@ from blindspot_pp.audit.correction import Correction, learn
 from blindspot_pp.audit.selection import shift_of_labels, trust_in_gold
 from blindspot_pp.notices import warn
 
-_NO_NEWS = 0.99  # gold with odds this even would not move a second fit
+_WHOLE_TRUST = 0.99  # what is left over would not move a second fit
 _CROWD_LABELS = 2  # each row of an annotator's matrix is given this many of the crowd's labels
 _CLEAR_SHIFT = 9  # a log Bayes factor
 _CONTRADICTION_Z, _LEAST_CONTRADICTIONS = 4, 5
@@ -56,14 +56,14 @@ def fit_with_answers(
     items: KnownItems, method: Method, start: Parameters | None, has_equal_chances: bool
 ) -> Fit:
     """`has_equal_chances` says that the audit claims to be a simple random sample."""
-    unchecked = items.fit(method if is_corrected(method) else _Vote(), start, 1)
+    unchecked = items.fit(method if is_corrected(method) else _Vote(), start, with_answers=False)
     examples = items.examples(unchecked)
     if has_equal_chances:
         _warn_unless_random(examples)
     if is_corrected(method):
         return _corrected_fit(items, method, unchecked, examples)
     if not method.learns_accuracy:
-        return items.fit(method, start, 0)
+        return items.fit(method, start, with_answers=True)
     # The likelihood has a peak for each way of naming the classes, and a fit climbs the nearest.
     if start is None:
         correction, trust = _from_gold(examples)
@@ -71,7 +71,7 @@ def fit_with_answers(
             correction, _ = _from_audit(examples, trust)
         totals, _ = items.corrected(unchecked, correction)
         start = most_likely(totals, Fixed.of(items.setting))
-    fit = items.fit(method, start, 0)
+    fit = items.fit(method, start, with_answers=True)
     _warn_if_contradicted(fit, examples, method.name)
     return fit
 
@@ -86,9 +86,9 @@ class _Vote(Majority):
 def _corrected_fit(items: KnownItems, method: Method, unchecked: Fit, examples: Examples) -> Fit:
     setting, fit = items.setting, unchecked
     correction, trust = _from_gold(examples)
-    # As far as gold seems picked, it cannot correct the rest, but the model can still use it.
-    if trust < _NO_NEWS:
-        fit = items.fit(method, fit.parameters, max(trust, 1e-30))
+    # As far as gold seems picked, it cannot correct the rest, but it still rates the annotators.
+    if trust < _WHOLE_TRUST:
+        fit = items.refit(method, fit.parameters, _with_record(setting, examples, 1 - trust))
         if examples.is_audited.any():
             later = items.examples(fit).known.proba[examples.is_audited]
             examples.known.proba[examples.is_audited] = later
@@ -113,6 +113,15 @@ def _corrected_fit(items: KnownItems, method: Method, unchecked: Fit, examples: 
         counts=setting.unpadded(totals.labels),
         details=fit.details | details | {"correction": correction._asdict()},
     )
+
+
+def _with_record(setting: Setting, examples: Examples, weight: float) -> Setting:
+    """The labels on gold items, counted as history is. So they say nothing of the class shares."""
+    answers = np.eye(len(setting.classes), dtype=np.float32)[examples.answers]
+    answers[examples.is_audited] = 0
+    counts = weight * by_annotator(examples.known.labels.T @ answers, len(setting.classes))
+    earlier = 0 if setting.pseudo_counts is None else setting.pseudo_counts
+    return replace(setting, pseudo_counts=counts + earlier)
 
 
 def _from_gold(examples: Examples) -> tuple[Correction, float]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -67,11 +67,12 @@ class KnownItems(ABC):
     setting: Setting
 
     @abstractmethod
-    def fit(self, method: Method, start: Parameters | None, gold_doubt: float) -> Fit:
-        """A fit that takes every known answer as certain (0), or none (1).
+    def fit(self, method: Method, start: Parameters | None, with_answers: bool) -> Fit:
+        """A fit that takes every known answer as certain, or none."""
 
-        In between, audited answers are left out and the rest are hints: see `Problem.gold_doubt`.
-        """
+    @abstractmethod
+    def refit(self, method: Any, start: Parameters, setting: Setting) -> Fit:
+        """The latest fit again, by a `SweepMethod` in another setting."""
 
     @abstractmethod
     def examples(self, fit: Fit) -> Examples:
@@ -88,15 +89,13 @@ class LocalItems(KnownItems):
     def __init__(self, problem: Problem, is_audited: np.ndarray) -> None:
         self.problem, self.setting, self.is_audited = problem, problem.setting, is_audited
 
-    def posed(self, gold_doubt: float) -> Problem:
-        """The problem that `fit` hands to the method."""
-        gold = self.problem.gold
-        if gold is not None and gold_doubt:
-            gold = None if gold_doubt == 1 else np.where(self.is_audited, np.int16(-1), gold)
-        return replace(self.problem, gold=gold, gold_doubt=gold_doubt)
+    def fit(self, method: Method, start: Parameters | None, with_answers: bool) -> Fit:
+        gold = self.problem.gold if with_answers else None
+        self._posed = replace(self.problem, gold=gold, start=start)
+        return method.fit(self._posed)
 
-    def fit(self, method: Method, start: Parameters | None, gold_doubt: float) -> Fit:
-        return method.fit(replace(self.posed(gold_doubt), start=start))
+    def refit(self, method: Any, start: Parameters, setting: Setting) -> Fit:
+        return method.fit_sweeps(self._posed.tiled, setting, start)
 
     def examples(self, fit: Fit) -> Examples:
         return Examples.of(self.problem, self.is_audited, fit.proba)
