@@ -6,6 +6,7 @@ python benchmarks/audit.py correction|promises|speed --data DIR
 import argparse
 import warnings
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,11 @@ class Trial:
         self.truth, self.method = truth, FittedOnce()
         self.unchecked = self.fit()
 
+    @classmethod
+    def with_truth(cls, table: pd.DataFrame, truth: pd.Series) -> "Trial":
+        """Only the items that have a truth, so that any sample can be answered."""
+        return cls(table[table["task"].isin(truth.index)], truth)
+
     def fit(self, **known):
         return aggregate(self.data, method=self.method, **known)
 
@@ -65,27 +71,33 @@ class Trial:
         }
 
 
+def known_answers(table: pd.DataFrame, truth: pd.Series, draws: int):
+    """Each way to give answers: the set, the keyword, their origin, how many, and which."""
+    trial, checkable = Trial(table, truth), Trial.with_truth(table, truth)
+    for n, seed in product((30, 100), range(draws)):
+        yield trial, "audit", "Equal chances", n, truth.sample(n, random_state=seed)
+        drawn = checkable.unchecked.sample(n, seed=seed).assign(truth=truth)
+        yield checkable, "audit", "`sample`", n, drawn
+    for (kind, pool), n, seed in product(trial.pools().items(), (30, 100), range(-(-draws // 4))):
+        yield trial, "gold", kind, n, pool.sample(min(n, len(pool) // 2), random_state=seed)
+
+
 def correction(sets, judges, draws: int) -> None:
     rows = []
     for name, (table, truth) in sets.items():
-        trial = Trial(table, truth)
-        kinds = [("audit", "Random", truth, draws)]
-        kinds += [("gold", kind, pool, -(-draws // 4)) for kind, pool in trial.pools().items()]
-        for keyword, kind, pool, n_draws in kinds:
-            for n, seed in ((n, seed) for n in (30, 100) for seed in range(n_draws)):
-                given = pool.sample(min(n, len(pool) // 2), random_state=seed)
-                before = trial.scores(trial.unchecked, given)
-                after = trial.scores(trial.fit(**{keyword: given}), given)
-                rows.append((f"`{keyword}=`", kind, n, name, *after, *(after - before)[:2]))
+        for trial, keyword, kind, n, given in known_answers(table, truth, draws):
+            before = trial.scores(trial.unchecked, given)
+            after = trial.scores(trial.fit(**{keyword: given}), given)
+            rows.append((f"`{keyword}=`", kind, n, name, *after, *(after - before)[:2]))
     columns = ["given", "kind", "n", "set", "accuracy", "log_loss", "ece", "gain", "loss"]
     scores = pd.DataFrame(rows, columns=columns).groupby(columns[:4], sort=False).mean()
     overall = scores.groupby(columns[:3], sort=False).mean()
     on_judges = scores[scores.index.isin(judges, level="set")].groupby(columns[:3]).mean()
     print(f"{len(sets)} sets, scored on the items that were not given:\n")
     print_table(
-        ["Audited", "Accuracy", "Log-loss", "ECE", "Accuracy on judges"],
+        ["Audit", "Items", "Accuracy", "Log-loss", "ECE", "Accuracy on judges"],
         (
-            [n, *(f"{x:.3f}" for x in (*row.iloc[:3], on_judges["accuracy"][given, kind, n]))]
+            [kind, n, *(f"{x:.3f}" for x in (*row.iloc[:3], on_judges["accuracy"][given, kind, n]))]
             for (given, kind, n), row in overall.iterrows()
             if given == "`audit=`"
         ),
@@ -152,7 +164,7 @@ def promises(sets, draws: int) -> None:
     for n in 50, 200:
         means = {}
         for name, (table, truth) in sets.items():
-            trial = Trial(table[table["task"].isin(truth.index)], truth)
+            trial = Trial.with_truth(table, truth)
             items, rng = trial.data.items, np.random.default_rng(0)
             group = pd.Series(rng.choice(list(GROUPS), len(items), p=list(GROUPS.values())), items)
             audits = pd.DataFrame([one_audit(trial, group, n, seed) for seed in range(draws)])

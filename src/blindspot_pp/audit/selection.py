@@ -11,7 +11,7 @@ import scipy
 from blindspot_pp.audit.correction import Evidence
 
 _SHIFT = 0.4  # how far picking moves the labels' summaries, in standard deviations
-_PRIOR_ODDS_OF_SHIFT = 0.15  # each reason for picking by answer has even odds
+_PRIOR_ODDS_OF_SHIFT = 0.07  # each reason for picking by answer has even odds
 _STRAY = 0.003  # the share of picked items that do not fit the reason for picking them
 
 
