@@ -5,7 +5,7 @@ from blindspot_pp.audit.accepting import acceptance
 
 
 def accept(confidence, wrong, error=0.1):
-    return acceptance(confidence, wrong, np.full(len(wrong), 10.0), error, 0.9)
+    return acceptance(confidence, wrong, confidence, np.full(len(wrong), 10.0), error, 0.9)
 
 
 def test_an_error_just_over_the_bound_everywhere_is_seldom_accepted():
@@ -31,6 +31,15 @@ def test_one_early_mistake_does_not_end_it():
 
 def test_equally_sure_items_are_judged_together():
     assert accept(np.full(200, 0.9), np.arange(200) >= 150).threshold == np.inf
+
+
+def test_items_that_only_the_held_out_fits_tell_apart_are_judged_together():
+    """Half are flawless, and half 24% wrong. Three fifths of those would pass, but not all."""
+    final = np.repeat([0.99, 0.76], 5000)
+    held_out = final + 0.001 * (np.arange(10_000) % 5 - 2)
+    wrong = (final < 0.9) & (np.arange(10_000) // 5 % 25 < 6)
+    found = acceptance(held_out, wrong, final, np.ones(10_000), 0.105, 0.9)
+    assert 0.76 < found.threshold <= 0.99
 
 
 @pytest.mark.parametrize("n", [20, 100])

@@ -207,6 +207,10 @@ class MultiResult(MultiAnswers[Result], Auditable):
         return Predictions(*(np.column_stack([p[:, 1] for p in each]) for each in by_part))
 
     @property
+    def _confidence_from_labels(self) -> np.ndarray:
+        return self._side_by_side(lambda part: part._confidence_from_labels).prod(axis=1)
+
+    @property
     def _held_out_answers(self) -> tuple[np.ndarray, np.ndarray]:
         confidence = self._side_by_side(lambda part: part._held_out_answers[0]).prod(axis=1)
         return confidence, self._side_by_side(lambda part: part._held_out_answers[1]).max(axis=1)

@@ -54,7 +54,7 @@ def draw(
     picked = rng.permutation(mixed[np.searchsorted(np.cumsum(chance[mixed])[:-1], points, "right")])
     return Sample(
         np.concatenate([earlier.items, rest[picked]]),
-        np.concatenate([1 / (blend / earlier.chance + 1 - blend), effective[picked]]),
+        np.concatenate([1 / (1 + blend * (1 / earlier.chance - 1)), effective[picked]]),
     )
 
 

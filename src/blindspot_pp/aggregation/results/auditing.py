@@ -126,6 +126,11 @@ class Auditable(ABC):
 
     @property
     @abstractmethod
+    def _confidence_from_labels(self) -> np.ndarray:
+        """Per item, this fit's confidence before any known answer takes its place."""
+
+    @property
+    @abstractmethod
     def _is_known(self) -> np.ndarray:
         """Per item, whether gold or the audit gives its answer."""
 
@@ -193,8 +198,9 @@ class Auditable(ABC):
         audit, has_label = self._require_audit(), self.labels.notna().to_numpy()
         is_labelled = np.diff(self._parts_data.offsets)[audit.items] > 0
         weights = is_labelled * ~audit.was_gold / audit.chance
-        found = acceptance(*self._held_out_answers, weights, error, level)
-        return self._is_known | (has_label & (self.confidence.to_numpy() >= found.threshold)), found
+        confidence = self._confidence_from_labels
+        found = acceptance(*self._held_out_answers, confidence[audit.items], weights, error, level)
+        return self._is_known | (has_label & (confidence >= found.threshold)), found
 
     @property
     def _parts_data(self) -> Labels:

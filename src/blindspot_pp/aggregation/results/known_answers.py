@@ -95,8 +95,8 @@ def _corrected_fit(items: KnownItems, method: Method, unchecked: Fit, examples: 
     details: dict[str, Any] = {"gold_trust": trust}
     if examples.is_audited.any():
         correction, held_out = _from_audit(examples, trust)
-        held_out = within_setting(held_out, examples.known, setting)
-        details["held_out"] = held_out[examples.is_audited]
+        for name, proba in ("held_out", held_out), ("in_sample", correction.apply(examples.known)):
+            details[name] = within_setting(proba, examples.known, setting)[examples.is_audited]
     totals, proba = items.corrected(fit, correction)
     if len(proba):
         details["unchecked_labels"] = unchecked.proba.argmax(axis=1).astype(np.int16)

@@ -197,13 +197,26 @@ class Result(Answers, FittedModel, Auditable):
     def _predictions(self) -> Predictions:
         if not is_corrected(self.method):
             return self._by_default._predictions
-        audit, proba = self._require_audit(), self.proba.to_numpy()
-        held_out, has_label = proba[audit.items], np.diff(self.data.offsets)[audit.items] > 0
-        held_out[~has_label] = self.fit.prior
+        return Predictions(self.proba.to_numpy(), self._of_audited("held_out"))
+
+    def _of_audited(self, name: str) -> np.ndarray:
+        """The audited items' probabilities from their labels, by one of the stored corrections."""
+        audit = self._require_audit()
+        proba = self.proba.to_numpy()[audit.items]
+        has_label = np.diff(self.data.offsets)[audit.items] > 0
+        proba[~has_label] = self.fit.prior
         was_learned = has_label & self._is_known[audit.items] & ~audit.was_gold
         if was_learned.any():
-            held_out[was_learned] = self.fit.details["held_out"]
-        return Predictions(proba, held_out)
+            proba[was_learned] = self.fit.details[name]
+        return proba
+
+    @cached_property
+    def _confidence_from_labels(self) -> np.ndarray:
+        if not is_corrected(self.method):
+            return self.predict(self.data).confidence.to_numpy()
+        confidence = self.confidence.to_numpy().copy()
+        confidence[self._require_audit().items] = self._of_audited("in_sample").max(axis=1)
+        return confidence
 
     @cached_property
     def _held_out_answers(self) -> tuple[np.ndarray, np.ndarray]:
