@@ -5,10 +5,8 @@ python benchmarks/accuracy.py --data DIR
 
 import argparse
 import warnings
-from itertools import product
 
-import numpy as np
-from common import add_data_option, crowd_sets, print_table, seconds
+from common import add_data_option, families, print_scores, print_table
 from crowdkit.aggregation import DawidSkene
 
 from blindspot_pp import aggregate
@@ -18,43 +16,38 @@ METHODS = {
     "vote": lambda table: aggregate(table, method="majority").proba,
     "crowd-kit": lambda table: DawidSkene().fit_predict_proba(table),
     "`em`": lambda table: aggregate(table, method="em").proba,
+    "`bayes`": lambda table: aggregate(table, method="bayes").proba,
     "`auto`": lambda table: aggregate(table).proba,
 }
+# Measured on the same crowd sets with their authors' code, which is not run here.
+CITED = [
+    ["BWA (Li et al., WWW 2019), cited", "", "0.832 / 0.63 / 0.093", "", ""],
+    ["EBCC (Li et al., ICML 2019), cited", "", "0.843 / 1.03 / 0.121", "", ""],
+]
 
 
 def scored(proba, truth):
-    scores = score_proba(proba.loc[truth.index].to_numpy(), proba.columns.get_indexer(truth))
-    return scores.accuracy, scores.log_loss, scores.ece
+    return score_proba(proba.loc[truth.index].to_numpy(), proba.columns.get_indexer(truth))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_option(parser)
-    sets = crowd_sets(parser.parse_args().data)
+    parser.add_argument("--each", action="store_true", help="also print each set's scores")
+    options = parser.parse_args()
+    sets = families(options.data)
     warnings.simplefilter("ignore")
-    scores = np.empty((len(sets), len(METHODS), 3))
-    times = np.zeros(len(METHODS))
-    for (s, (table, truth)), (m, method) in product(
-        enumerate(sets.values()), enumerate(METHODS.values())
-    ):
-        scores[s, m] = scored(method(table), truth)
-        times[m] += seconds(lambda: method(table))  # noqa: B023
-
-    print_table(
-        ["Method", "Accuracy", "Log-loss", "ECE", f"Seconds, all {len(sets)}, once compiled"],
-        (
-            [name, *(f"{x:.4f}" for x in means), f"{time:.2f}"]
-            for name, means, time in zip(METHODS, scores.mean(axis=0), times, strict=True)
-        ),
-    )
-    print("Accuracy and log-loss on each set:\n")
-    print_table(
-        ["Set", "Labels", *METHODS],
-        (
-            [name, f"{len(table):,}", *(f"{accuracy:.3f}, {loss:.2f}" for accuracy, loss, _ in row)]
-            for (name, (table, _)), row in zip(sets.items(), scores, strict=True)
-        ),
-    )
+    scores = {
+        name: {key: scored(method(table), truth) for key, (table, truth) in sets.items()}
+        for name, method in METHODS.items()
+    }
+    print_scores(scores, CITED)
+    if options.each:
+        rows = (
+            ["/".join(key), *("{0:.3f} / {2:.2f}".format(*s[key]) for s in scores.values())]
+            for key in sets
+        )
+        print_table(["Accuracy / log-loss", *METHODS], rows)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def annotators_of(labels: pd.DataFrame, truth: pd.Series) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_option(parser)
-    sets = crowd_sets(parser.parse_args().data)
+    sets = crowd_sets(parser.parse_args().data / "crowd")
     warnings.simplefilter("ignore", BlindspotWarning)
     table = pd.concat({name: annotators_of(*data) for name, data in sets.items()})
 

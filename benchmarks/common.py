@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 CROWD_KIT_NAMES = {"item": "task", "annotator": "worker"}
+FAMILIES = "crowd", "judges", "panels"
 
 
 def add_data_option(parser: argparse.ArgumentParser, required: bool = True) -> None:
@@ -29,13 +30,18 @@ def add_data_option(parser: argparse.ArgumentParser, required: bool = True) -> N
 def crowd_sets(data: Path) -> dict[str, tuple[pd.DataFrame, pd.Series]]:
     """Each set's labels, in crowd-kit's column names, and the truth of its labelled items."""
     found = {}
-    for path in sorted(data.rglob("label.csv")):
+    for path in sorted(data.glob("*/label.csv")):
         labels = pd.read_csv(path).rename(columns=CROWD_KIT_NAMES)
         truth = pd.read_csv(path.with_name("truth.csv"), index_col="item")["truth"]
         found[path.parent.name] = labels, truth[truth.index.isin(labels["task"])]
     if not found:
         raise SystemExit(f"no label.csv under {data}; docs/benchmarks.md says how to get the data")
     return found
+
+
+def families(data: Path) -> dict[tuple[str, str], tuple[pd.DataFrame, pd.Series]]:
+    """The sets of classes, by family and name."""
+    return {(f, name): one for f in FAMILIES for name, one in crowd_sets(data / f).items()}
 
 
 def simulated_labels(
@@ -108,6 +114,18 @@ def elsewhere(function, *args):
     """Call in a fresh process, since a child's peak memory starts from its parent's."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, args)
+
+
+def print_scores(scores, cited=()) -> None:
+    """A row of means per method, from its `Scores` by family and set, and then the `cited` rows."""
+
+    def cells(by_set):
+        table = pd.DataFrame(by_set.values(), pd.MultiIndex.from_tuples(by_set))
+        means = table.mean(), *(table.loc[family].mean() for family in FAMILIES)
+        return ["{accuracy:.3f} / {log_loss:.2f} / {ece:.3f}".format(**m) for m in means]
+
+    header = ["Accuracy / log-loss / calibration error", "All", *FAMILIES]
+    print_table(header, [*([name, *cells(by_set)] for name, by_set in scores.items()), *cited])
 
 
 def print_table(header, rows) -> None:

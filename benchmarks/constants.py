@@ -1,72 +1,114 @@
-"""Scores the default method on each set, with its constants chosen on the other sets.
+"""Scores the default method on each set, with its constants chosen without that set's source.
 
 python benchmarks/constants.py --data DIR
 """
 
 import argparse
+import warnings
 from dataclasses import replace
 from itertools import product
 
-import numpy as np
-from common import add_data_option, crowd_sets, print_table
+import pandas as pd
+from common import add_data_option, families, print_scores, print_table
 
 from blindspot_pp import Auto, Labels, aggregate
 from blindspot_pp.aggregation.analysis.scores import score_proba
 from blindspot_pp.aggregation.problem.known import known_classes
-from blindspot_pp.aggregation.results.scoring import score_result
+from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.setting import make_setting
 
-GRID = {
-    "anchor": (0.3, 0.4, 0.5),
-    "prior_stress": (0.3, 0.45, 0.6, 0.75),
-    "overlap": (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8),
-    "exponent": (0.75, 0.8, 0.85, 0.9),
+# The ranges are those in which the planted cases of the tests hold.
+OF_FIT = {
+    "vote_power": (1.0, 2.0),
+    "pseudo_labels": (3.0, 5.0),
+    "crowd_pseudo_labels": (30.0, 100.0),
+    "ordinary_correlation": (0.5, 0.55),
+    "copy_correlation": (0.6, 0.65),
+    "credible_skill": (0.15, 0.25),
+}
+OF_POOL = {
+    "half_misfit": (0.01, 0.015, 0.02),
+    "anchor": (0.3, 0.5, 0.7),
+    "overlap": (0.5, 0.7, 0.9),
+    "exponent": (0.8, 0.9, 1.0),
 }
 # A point of accuracy is worth 0.07 of log-loss, or 0.02 of calibration error.
-LOSS = np.array([-7, 1, 3.5])
-MOST_BELOW_VOTE = 0.025  # a setting that falls further behind on any set is ruled out
-N_AVERAGED = 15  # many settings are nearly as good, and the very best one is mostly luck
+LOSS = pd.Series({"accuracy": -7, "log_loss": 1, "ece": 3.5})
+N_AVERAGED = 12  # many settings are nearly as good, and the very best one is mostly luck
+COLLECTIONS = {
+    "Active Crowd Toolkit": "cf cf_amt ms sp sp_amt zc_all zc_in zc_us",
+    "Zheng et al.": "adult face product senti_1k",
+    "Zhang et al.": "bird dog rte trec web",
+}
 
 
-def scores_on_grid(table, truth):
-    """(setting, score) for one set. The last two constants need no new fit."""
-    labels = Labels.from_long(table)
-    scored = Labels.from_long(table[table["task"].isin(truth.index)], classes=labels.classes)
-    known = known_classes(truth, scored.items, scored.classes, "truth")
-    for anchor, stress in product(GRID["anchor"], GRID["prior_stress"]):
-        result = aggregate(labels, method=Auto(anchor=anchor, prior_stress=stress))
-        fitted = result.fit.parameters
-        for overlap, exponent in product(GRID["overlap"], GRID["exponent"]):
-            parameters = fitted._replace(
-                overlap=np.float32(fitted.overlap * overlap / Auto.overlap),
-                exponent=np.float32(exponent),
-            )
-            changed = replace(result, fit=replace(result.fit, parameters=parameters))
-            scores = score_proba(changed.predict(scored).proba.to_numpy(), known)
-            yield scores.accuracy, scores.log_loss, scores.ece
+def source_of(name):
+    """Sets outside the collections are named for their source, as in `quiz_english`."""
+    within = (source for source, names in COLLECTIONS.items() if name in names.split())
+    return next(within, name.split("_")[0])
 
 
-def chosen(loss):
-    """The number of the setting nearest to the mean of those with the least loss."""
-    shape = [len(values) for values in GRID.values()]
-    best = np.unravel_index(np.argsort(loss, kind="stable")[:N_AVERAGED], shape)
-    return np.ravel_multi_index(np.mean(best, axis=1).round().astype(int), shape)
+def fit_settings():
+    """An eighth of all combinations, in which each pair of values is equally common."""
+    for a, b, c in product((0, 1), repeat=3):
+        levels = a, b, c, a ^ b, a ^ c, b ^ c
+        yield {name: OF_FIT[name][level] for name, level in zip(OF_FIT, levels, strict=True)}
+
+
+def scores_on_grid(labels, truth):
+    """A row per setting. The constants of `OF_POOL` need no new fit."""
+    setting = make_setting(labels.annotators, labels.classes, labels.pooled)
+    tiled = Problem(labels, setting).tiled
+    for of_fit in fit_settings():
+        views = Auto(**of_fit).views(tiled, setting)
+        for values in product(*OF_POOL.values()):
+            of_pool = dict(zip(OF_POOL, values, strict=True))
+            _, parameters = replace(Auto(**of_fit), **of_pool).pool(views, setting)
+            yield of_fit | of_pool | score_proba(tiled.shares(parameters)[1], truth)._asdict()
+
+
+def chosen(rows):
+    """The mean of the pool's best settings, and each other constant's best value among those."""
+
+    def loss(rows, names):
+        """Each family counts the same."""
+        return rows.groupby([*names, "family"])["loss"].mean().groupby(names).mean()
+
+    best = loss(rows, list(OF_POOL)).nsmallest(N_AVERAGED).index
+    rows = rows[rows.set_index(list(OF_POOL)).index.isin(best)]
+    setting = best.to_frame().mean().to_dict()
+    return setting | {name: loss(rows, [name]).idxmin() for name in OF_FIT}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_option(parser)
-    sets = crowd_sets(parser.parse_args().data).values()
-    on_grid = np.array([list(scores_on_grid(*data)) for data in sets])
-    vote = [
-        [score_result(aggregate(table, method="majority"), truth).accuracy] for table, truth in sets
-    ]
-    loss = on_grid @ LOSS + 100 * (vote - on_grid[..., 0] > MOST_BELOW_VOTE)
-    total = loss.sum(axis=0)
+    warnings.simplefilter("ignore")
+    sets = {}
+    for key, (table, truth) in families(parser.parse_args().data).items():
+        labels = Labels.from_long(table)
+        sets[key] = labels, known_classes(truth, labels.items, labels.classes, "truth")
+    rows = pd.DataFrame(
+        row | {"family": family, "source": source_of(name)}
+        for (family, name), data in sets.items()
+        for row in scores_on_grid(*data)
+    )
+    rows["loss"] = rows[LOSS.index] @ LOSS
+    without = {source: chosen(rows[rows["source"] != source]) for source in set(rows["source"])}
 
-    held_out = [scores[chosen(total - own)] for scores, own in zip(on_grid, loss, strict=True)]
+    def scored(name, labels, truth):
+        result = aggregate(labels, method=Auto(**without[source_of(name)]))
+        return score_proba(result.proba.to_numpy(), truth)
+
+    held_out = {key: scored(key[1], *data) for key, data in sets.items()}
+    print_scores({f"`auto`, each of {len(without)} sources held out": held_out})
+    ranges = pd.DataFrame(without.values()).agg(["min", "max"])
     print_table(
-        [f"Constants, from {len(total)} settings", "Accuracy", "Log-loss", "ECE"],
-        [["chosen without the set", *(f"{x:.4f}" for x in np.mean(held_out, axis=0))]],
+        ["Constant", "Default", "Chosen on all sets", "Chosen without a source"],
+        (
+            [f"`{n}`", f"{getattr(Auto, n):g}", f"{x:.3g}", "{:.3g} to {:.3g}".format(*ranges[n])]
+            for n, x in chosen(rows).items()
+        ),
     )
 
 

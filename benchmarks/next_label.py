@@ -80,7 +80,7 @@ def main() -> None:
     warnings.simplefilter("ignore", BlindspotWarning)  # the first rounds have too few labels
 
     even, curves = {}, {}
-    for data_set, (table, truth) in crowd_sets(args.data).items():
+    for data_set, (table, truth) in crowd_sets(args.data / "crowd").items():
         labels = table.rename(columns={"task": "item"})
         if labels["item"].value_counts().min() < LEAST_LABELS:
             continue

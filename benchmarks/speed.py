@@ -102,13 +102,15 @@ def shapes():
 def default():
     print("The default method beside crowd-kit at its defaults, which stop early.\n")
 
-    def row(n_labels):
-        table = simulated_labels(n_labels)
-        own = seconds(lambda: ours(table, "auto"), 2)
+    def row(shape):
+        table = simulated_labels(*shape)
+        own = seconds(lambda: ours(table, "auto"), 3)
         peer = seconds(lambda: crowd_kit(table, at_defaults=True))
-        return [f"{n_labels:,}", f"{own:.2f}", f"{peer:.1f}", f"**{peer / own:.1f}x**"]
+        return [*(f"{n:,}" for n in shape), f"{own:.2f}", f"{peer:.1f}", f"**{peer / own:.0f}x**"]
 
-    print_table(["Labels", "`auto`, s", "crowd-kit, s", "Speed-up"], map(row, (10**6, 10**7)))
+    shapes = (10**6, 5, 1_000), (10**7, 5, 1_000), (10**6, 100, 1_000), (10**6, 5, 100_000)
+    header = ["Labels", "Classes", "Annotators", "`auto`, s", "crowd-kit, s", "Speed-up"]
+    print_table(header, map(row, shapes))
 
 
 def small():

@@ -38,6 +38,7 @@ def test_a_sample_is_seeded_and_favours_doubt(unchecked):
     assert drawn["chance"].corr(unchecked.confidence, "spearman") < -0.95
 
 
+@pytest.mark.filterwarnings("ignore:the audit cannot promise")
 def test_every_promise_holds_over_many_audits_though_the_judges_mislead(unchecked):
     by_system, right, kept = TRUTH.groupby(SYSTEM).mean(), LABELS[:, 0] == TRUTH, []
     for seed in range(40):

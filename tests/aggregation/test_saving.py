@@ -98,6 +98,9 @@ def test_a_file_of_format_version_1_still_opens():
     assert result.items["votes"].tolist() == [3] * 17 + [0]
     assert result.confidence["doc11", 11] == pytest.approx(0.7771, abs=1e-4)
     assert result.annotators["labels"].tolist() == [17] * 3
+    np.testing.assert_allclose(
+        result.predict(typed_labels()).proba[1:], result.proba[1:], atol=1e-6
+    )
     fitted = typed_labels()["doc11", 11]
     assert result.predict({"x": fitted}).confidence["x"] == pytest.approx(0.7771, abs=1e-4)
     assert result.update({("new", 0): fitted}).labels["new", 0] == DAY

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from blindspot_pp.aggregation.methods.auto.tempering import Tempered
 from blindspot_pp.aggregation.multilabel import MultiResult
 from blindspot_pp.aggregation.questions import QuestionResults
 from blindspot_pp.aggregation.results.result import Result
@@ -28,7 +29,19 @@ def _upgrade_version_1(content: dict[str, Any]) -> None:
     setting, fit = content["setting"], content["fit"]
     content["audit"] = None
     setting["exact_unseen"] = setting.pop("exact_strangers")
-    if "prior_volume" in (arrays := content["parameters"]["fields"]):
-        arrays["prior_range"] = arrays.pop("prior_volume")
+    if content["parameters"]["type"] == "tempered":
+        _upgrade_auto(content["method"]["fields"], content["parameters"])
     details = {"posterior": content["posterior"], "dependence": fit.pop("echoes")}
     fit["details"] = {name: value for name, value in details.items() if value is not None}
+
+
+def _upgrade_auto(settings: dict[str, Any], parameters: dict[str, Any]) -> None:
+    """The same probabilities, from a table whose last column held each label's range."""
+    del settings["prior_stress"]
+    for name, default in ("anchor", 0.4), ("overlap", 0.65), ("exponent", 0.8):
+        if settings[name] == default:
+            del settings[name]
+    old = parameters["fields"]
+    plain = Tempered.plain(old["table"][:, :-1], old["log_prior"], old["repeat_correlation"])
+    temperature = old["prior_volume"], 1, old["overlap"], old["exponent"]
+    parameters["fields"] = vars(plain.with_temperature(old["table"][:, -1], *temperature))

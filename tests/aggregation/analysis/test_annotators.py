@@ -93,6 +93,14 @@ def test_copies_are_named(method):
     assert "err together: 3, 4, 5" in repr(result)
 
 
+@pytest.mark.parametrize("method", ["majority", "em"])
+def test_printing_starts_no_fit_and_takes_no_experts_for_copies(method, monkeypatch):
+    frame, _ = crowd(one_coin([0.96] * 3 + [0.6] * 4, 2), 2_000, 7)
+    result = aggregate(frame, method=method)
+    monkeypatch.delattr("blindspot_pp.Auto.views")
+    assert "err together" not in repr(result)
+
+
 def test_annotators_that_mostly_follow_one_source_are_a_group_and_good_ones_are_not():
     frame, _ = crowd(one_coin([0.97, 0.97, 0.7, 0.7, *[0.8] * 7], 3), 500, 11)
     wide = frame.pivot(index="item", columns="annotator", values="label")

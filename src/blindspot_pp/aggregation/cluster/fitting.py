@@ -189,7 +189,7 @@ class _ClusterSweeps:
         sums = self._summed(Partition.totals, _sent(jax.device_get(parameters)))
         return Totals(*(np.asarray(total, dtype=np.float32) for total in sums))
 
-    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]:
+    def measure(self, parameters: Parameters | None, measure: Measure) -> tuple[np.ndarray, ...]:
         return self._summed(Partition.measure, _sent(jax.device_get(parameters)), _sent(measure))
 
     def _summed(self, function: Callable[..., Any], *args: Any) -> tuple[np.ndarray, ...]:

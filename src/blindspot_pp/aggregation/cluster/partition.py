@@ -63,7 +63,9 @@ class Partition:
     def totals(self, parameters: Parameters) -> tuple[np.ndarray, ...] | None:
         return tuple(map(np.asarray, self._tiled.totals(parameters))) if self._tiled else None
 
-    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...] | None:
+    def measure(
+        self, parameters: Parameters | None, measure: Measure
+    ) -> tuple[np.ndarray, ...] | None:
         return self._tiled.measure(parameters, measure) if self._tiled else None
 
     def examples(self, labels: Labels, fit: Fit, n_fair: int) -> Examples:

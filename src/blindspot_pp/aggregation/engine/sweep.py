@@ -43,7 +43,9 @@ class Sweeps(Protocol):
 
     def shares(self, parameters: Parameters) -> tuple[Totals, np.ndarray]: ...
 
-    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]: ...
+    def measure(
+        self, parameters: Parameters | None, measure: Measure
+    ) -> tuple[np.ndarray, ...]: ...
 
 
 class Tiled:
@@ -77,14 +79,21 @@ class Tiled:
         kept = np.concatenate([*map(parts.pop, sorted(parts)), no_label])
         return totals, kept.take(self._patterns.of_item, axis=0)
 
-    def measure(self, parameters: Parameters, measure: Measure) -> tuple[np.ndarray, ...]:
-        """One pass that adds up `measure`, a block of patterns at a time."""
+    def measure(self, parameters: Parameters | None, measure: Measure) -> tuple[np.ndarray, ...]:
+        """One pass that adds up `measure`, a block of patterns at a time.
+
+        Without `parameters`, the patterns come with no shares.
+        """
         parts = {}
 
         def visit(span: slice, shares: np.ndarray) -> None:
             parts[span.start] = measure(self._patterns.within(span), shares)
 
-        self._sweep(parameters, visit)
+        if parameters is not None:
+            self._sweep(parameters, visit)
+        else:
+            spans = (_span(tiles) for lane in self._lanes for _, tiles in lane)
+            list(_pool().map(partial(visit, shares=np.empty((0, 0))), spans))
         in_order = (parts[first] for first in sorted(parts))
         return tuple(reduce(np.add, terms) for terms in zip(*in_order, strict=True))
 
@@ -100,7 +109,7 @@ class Tiled:
             if visit is not None:
                 by_tile = zip(tiles, np.asarray(shares), strict=False)
                 kept = np.concatenate([rows[: tile.last - tile.first] for tile, rows in by_tile])
-                visit(slice(tiles[0].first, tiles[-1].last), kept)
+                visit(_span(tiles), kept)
             return totals
 
         def sweep_lane(lane: list[tuple[Block, list[Tile]]]) -> Totals:
@@ -109,6 +118,10 @@ class Tiled:
         # JAX queues one thread's calls in order, so each core needs a thread of its own.
         others = _pool().map(sweep_lane, self._lanes[1:])
         return reduce(_add, others, sweep_lane(self._lanes[0]))
+
+
+def _span(tiles: list[Tile]) -> slice:
+    return slice(tiles[0].first, tiles[-1].last)
 
 
 _add: Callable[[Totals, Totals], Totals] = jax.jit(Totals.plus, donate_argnums=0)

@@ -43,14 +43,11 @@ class Majority(SweepMethod):
         return conclude(Run(Votes.of(setting, constrained=True), True, 0), sweeps, setting)
 
 
-def vote_table(
-    setting: Setting, constrained: bool, weight: np.ndarray | None = None, doubt: float = 0.0
-) -> np.ndarray:
-    """The (cell, class) votes of a label: its annotator's `weight`, less `doubt` spread evenly."""
+def vote_table(setting: Setting, constrained: bool, weight: np.ndarray | None = None) -> np.ndarray:
+    """The (cell, class) votes of a label: its annotator's `weight`."""
     n_classes = len(setting.classes)
-    one_vote = (1 - doubt) * np.eye(n_classes) + doubt / n_classes
     weight = np.ones(setting.n_slots) if weight is None else weight
-    table = np.multiply.outer(weight, one_vote, dtype=np.float32)
+    table = np.multiply.outer(weight, np.eye(n_classes), dtype=np.float32)
     if constrained and setting.safe is not None:
         unsafe_label = np.arange(n_classes) != setting.safe
         table[..., setting.safe][np.outer(setting.exact_slots, unsafe_label)] = IMPOSSIBLE

@@ -16,10 +16,10 @@ from blindspot_pp.aggregation.problem.setting import Setting
 
 
 class Fixed(NamedTuple):
-    """A `Setting` padded to `n_slots` annotators. NaN marks what is free to be estimated."""
+    """A `Setting` padded to `n_slots` annotators. NaN or None marks what is left to estimate."""
 
-    exact: AnyArray  # (annotator, truth): whether this row is "always labelled as itself"
-    held_accuracy: AnyArray  # (annotator,)
+    exact: AnyArray | None  # (annotator, truth): whether this row is "always labelled as itself"
+    held_accuracy: AnyArray | None  # (annotator,)
     prior: AnyArray  # (class,)
     pseudo_counts: AnyArray | None  # (annotator, truth, label)
 
@@ -32,12 +32,14 @@ class Fixed(NamedTuple):
             slots[:n_annotators] = values
             return slots
 
-        exact = np.zeros((setting.n_slots, n_classes), dtype=bool)
+        exact = None
         if setting.safe is not None:
-            exact[:, setting.safe] = setting.exact_slots
+            exact = np.outer(setting.exact_slots, np.arange(n_classes) == setting.safe)
         prior = np.full(n_classes, np.nan) if setting.prior is None else setting.prior
         pseudo_counts = None if setting.pseudo_counts is None else padded(setting.pseudo_counts, 0)
-        held = padded(setting.held_accuracy, np.nan)
+        held = (
+            None if np.isnan(setting.held_accuracy).all() else padded(setting.held_accuracy, np.nan)
+        )
         return cls(exact, held, prior.astype(np.float32), pseudo_counts)
 
     def counts(self, labels: AnyArray) -> AnyArray:
@@ -48,10 +50,14 @@ class Fixed(NamedTuple):
     def log_table(self, confusion: AnyArray) -> AnyArray:
         """The (cell, truth) log table of an estimated confusion, with the fixed rows put in."""
         xp, n_classes = confusion.__array_namespace__(), len(self.prior)
-        held = one_coin(self.held_accuracy, n_classes)
-        estimated = floored_log(xp.where(xp.isnan(held), confusion, held))
-        certain = np.float32(IMPOSSIBLE) * (1 - np.eye(n_classes, dtype=np.float32))
-        return by_cell(xp.where(self.exact[..., None], certain[None], estimated))
+        if self.held_accuracy is not None:
+            held = one_coin(self.held_accuracy, n_classes)
+            confusion = xp.where(xp.isnan(held), confusion, held)
+        logs = floored_log(confusion)
+        if self.exact is not None:
+            certain = np.float32(IMPOSSIBLE) * (1 - np.eye(n_classes, dtype=np.float32))
+            logs = xp.where(self.exact[..., None], certain[None], logs)
+        return by_cell(logs)
 
     def log_prior(self, shares: AnyArray) -> AnyArray:
         """The log of the estimated class shares, or of the fixed ones."""

@@ -1,174 +1,253 @@
 """The steps of the default method. docs/models.md gives the formulas."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from blindspot_pp.aggregation.engine.iteration import Run, iterate
+from blindspot_pp.aggregation.engine.kernel import by_annotator, floored_log, normalised
 from blindspot_pp.aggregation.engine.parameters import Parameters
-from blindspot_pp.aggregation.engine.sweep import Sweeps
-from blindspot_pp.aggregation.methods.auto.dependence import Dependence, Residuals
-from blindspot_pp.aggregation.methods.auto.shrinkage import Weighted, most_probable
-from blindspot_pp.aggregation.methods.auto.tempering import tempered
+from blindspot_pp.aggregation.engine.sweep import Sweeps, Totals
+from blindspot_pp.aggregation.methods.auto.shrinkage import Crowd, CrowdPriors
+from blindspot_pp.aggregation.methods.auto.tempering import Tempered, ranges_of
 from blindspot_pp.aggregation.methods.base import Fit, IterativeMethod, conclude
+from blindspot_pp.aggregation.methods.dependence import (
+    Dependence,
+    find_dependence,
+    own_shares,
+    residual_correlation,
+)
 from blindspot_pp.aggregation.methods.majority import vote_table
 from blindspot_pp.aggregation.problem.fixed import Fixed
 from blindspot_pp.aggregation.problem.setting import Setting
+from blindspot_pp.arguments import require_within
 
-_CREDIBLE_SKILL = 0.25
-_HALF_MISFIT_CORRELATION = 0.004
-_NEGLIGIBLE_GAIN = 0.005  # in log-likelihood, however few the labels
-_SMALL_CROWD_CHECKS, _SMALL_CROWD_ANCHOR, _SMALL_CROWD_CORRELATION = 500, 0.5, 0.02
-_ONE_SIDED_ERROR = 0.05
-_UNCHECKED_DOUBT, _FEW_CHECKS = 0.3, 5
+
+class Views(NamedTuple):
+    """The three views of the labels that the answer pools, and what decides among them."""
+
+    free: Tempered  # Dawid-Skene, fitted by EM
+    anchored: Tempered  # Dawid-Skene, with the classes taken from the weighted vote
+    vote: np.ndarray  # the weighted vote's (cell, class) log odds
+    dependence: Dependence
+    correlation: float  # among an item's residuals
+    n_telling: float  # about how many items could show it
+    shared_bias: float
+    labels_per_cell: np.ndarray
+    run: Run
 
 
 @dataclass(frozen=True)
 class Auto(IterativeMethod):
-    """The most accurate and best calibrated method.
+    """Dawid-Skene, pooled with a weighted vote and tempered as far as labels are not independent.
 
-    `max_iter` and `tol` apply to each of its runs of EM. The other settings were fitted on public
-    crowd sets, and take effect only as far as the labels are found not to be independent.
+    The settings after `tol` are the model's ten constants. They seldom need changing.
     """
 
     name: ClassVar[str] = "auto"
     max_iter: int = 1000
     tol: float = 1e-6
-    anchor: float = 0.4
-    """How far the annotators' matrices are learned from the vote instead of the posterior."""
-    prior_stress: float = 0.45
-    """How much more the class shares count in an item's posterior."""
-    overlap: float = 0.65
-    """How much of each further label's evidence was already in the others."""
-    exponent: float = 0.8
-    """How fast the temperature grows with the evidence. Below 1, more labels always help."""
+    half_misfit: float = 0.012
+    """The residual correlation at which the misfit is one half."""
+    anchor: float = 0.6
+    """The weighted vote's share of the evidence, at full misfit."""
+    overlap: float = 0.8
+    """How much of each further label's evidence was already in the others, at full misfit."""
+    exponent: float = 0.85
+    """How fast the temperature grows with the evidence."""
+    vote_power: float = 2.0
+    """A vote's weight is its annotator's error rate to minus this power."""
+    pseudo_labels: float = 5.0
+    """The worth, in labels, of the first guess at an accuracy. For the crowd's, one is wrong."""
+    crowd_pseudo_labels: float = 30.0
+    """How many labels one accuracy for all classes is worth to each row of the crowd's matrix."""
+    ordinary_correlation: float = 0.5
+    """Up to this correlation of their errors, two annotators are two voices."""
+    copy_correlation: float = 0.65
+    """From this correlation on, they are one."""
+    credible_skill: float = 0.25
+    """The skill that earns a whole vote, for a one-class source and when copies are sought."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("anchor", "prior_stress", "overlap", "exponent"):
-            if not 0 <= getattr(self, name) < 1:
-                raise ValueError(
-                    f"{name} must be at least 0 and below 1; got {getattr(self, name)!r}"
-                )
+        for name in "anchor", "overlap", "exponent":
+            require_within(name, getattr(self, name), 0, 1)
+        for name in "half_misfit", "credible_skill", "crowd_pseudo_labels":
+            require_within(name, getattr(self, name), 1e-6, 1e6)
+        require_within("pseudo_labels", self.pseudo_labels, 2, 1e6)
+        require_within("vote_power", self.vote_power, 0, 4)
+        require_within("copy_correlation", self.copy_correlation, 0, 1)
+        below = self.copy_correlation - 0.01
+        require_within("ordinary_correlation", self.ordinary_correlation, 0, below)
 
     def fit_sweeps(self, sweeps: Sweeps, setting: Setting, start: Parameters | None) -> Fit:
-        runs = _Runs(self, sweeps, setting)
-        fitted, dependence = runs.find_dependence(start)
-        shown, likely = Residuals(sweeps, fitted).correlation(fitted.skill, dependence)
-        shown, likely = (max(r, _SMALL_CROWD_CORRELATION * runs.small) for r in (shown, likely))
-        # Only labels after an item's first can overlap, and so mislead the fit.
-        distortion = _misfit(shown) * (1 - 1 / runs.labels_per_item)
-        if len(setting.annotators) == 1:
-            distortion *= _two_sidedness(fitted)
-        if distortion:
-            fitted = runs.run(fitted, dependence, self.anchor * distortion)
-
-        n_classes = len(setting.classes)
-        model = Weighted.plain(fitted.unweighted, fitted.log_prior)
-        # Exact feedback has no shared mistakes to allow for, only the measured correlation.
-        parameters = tempered(
-            fitted.unweighted,
-            fitted.log_prior * (1 + self.prior_stress * distortion),
-            np.repeat(dependence.weight, n_classes).astype(np.float32),
-            runs.labels_per_cell,
-            overlap=self.overlap * (min(likely, 1) if setting.exact.all() else _misfit(likely)),
-            exponent=self.exponent,
-            repeat_correlation=dependence.repeat_correlation,
-        )
-        run = Run(parameters, runs.converged, runs.n_iter)
-        self.warn_unless_converged(run)
+        views = self.views(sweeps, setting, start)
+        self.warn_unless_converged(views.run)
+        model, parameters = self.pool(views, setting)
         return replace(
-            conclude(run, sweeps, setting, model),
+            conclude(views.run._replace(parameters=parameters), sweeps, setting, model),
             log_likelihood=float(sweeps.totals(model).score),
-            details={"dependence": (dependence.compared, dependence.together)},
+            details={"dependence": views.dependence[:2]},
         )
 
+    def views(self, sweeps: Sweeps, setting: Setting, start: Parameters | None = None) -> Views:
+        """Everything that takes a sweep, but for the answers themselves."""
+        fitter = _Fitter(self, sweeps, setting)
+        dependence = Dependence.none(setting.n_slots)
+        vote, run = fitter.fit(dependence, start)
+        # EM takes copies for perfect annotators, and then sees no errors for them to share. So
+        # suspects come from the vote, and a fit that discounts them confirms or clears them.
+        credible, by_vote = self.credible_vote(setting, fitter.crowd.proven_skill)
+        sought = fitter.crowd.n_labels, credible, self.ordinary_correlation, self.copy_correlation
+        suspects = find_dependence(sweeps, by_vote, *sought)
+        if suspects.discounted**2 > self.tol:
+            _, run = fitter.fit(suspects, None, keep_evidence=True)
+            dependence = find_dependence(sweeps, run.parameters, *sought)
+            vote, run = fitter.fit(dependence, run.parameters)
 
-def dependence_about_vote(sweeps: Sweeps, setting: Setting, skill: np.ndarray) -> Dependence:
-    """Which annotators err together, as far as that shows without a fit."""
-    say = np.zeros(setting.n_slots)
-    say[: len(skill)] = np.clip(skill / _CREDIBLE_SKILL, 0.01, 1)
-    return Residuals(sweeps, Weighted.plain(vote_table(setting, True, say))).dependence()
+        crowd = fitter.crowd
+        free = Tempered.plain(crowd.log_table(fitter.strength), crowd.log_prior, 0)
+        recall = np.exp(np.einsum("akk->ak", by_annotator(free.table, len(setting.classes))))
+        correlation, n_telling = residual_correlation(
+            sweeps, run.parameters, recall, crowd.skill * crowd.own_weight, dependence
+        )
+        anchored = fitter.crowd_of(sweeps.totals(_voiced(vote, dependence, 0 * crowd.log_prior)))
+        return Views(
+            free,
+            Tempered.plain(anchored.log_table(fitter.strength), anchored.log_prior, 0),
+            vote,
+            dependence,
+            correlation,
+            n_telling + sweeps.n_with_prior,
+            crowd.shared_bias(),
+            crowd.given.ravel(),
+            run._replace(n_iter=fitter.n_iter),
+        )
+
+    def pool(self, views: Views, setting: Setting) -> tuple[Tempered, Tempered]:
+        """The Dawid-Skene model to report, and the parameters that give the answers."""
+        n_classes, n_labels = len(setting.classes), views.labels_per_cell
+        # Exact feedback has no shared mistakes to allow for, only the measured correlation.
+        inexact = 1 - np.average(np.repeat(setting.exact_slots, n_classes), weights=n_labels)
+        checked = views.n_telling / (views.n_telling + 1)
+        signs = views.correlation, views.shared_bias, 1 / (views.n_telling + 1)
+        misfit = 1 - checked / (1 + (inexact * math.hypot(*signs) / self.half_misfit) ** 2)
+        table = _between(views.free.table, views.anchored.table, misfit)
+        log_prior = _between(views.free.log_prior, views.anchored.log_prior, misfit)
+        confusion = normalised(np.exp(by_annotator(table, n_classes)))
+        model = Tempered.plain(
+            Fixed.of(setting).log_table(confusion), floored_log(normalised(np.exp(log_prior))), 0
+        )
+
+        table = _between(table, views.vote, self.anchor * misfit)
+        log_prior = (1 - self.anchor * misfit) * log_prior
+        ranges = ranges_of(table)
+        evidence = (n_labels * ranges).sum(dtype=float)
+        return model, _voiced(table, views.dependence, log_prior).with_temperature(
+            ranges * np.repeat(views.dependence.weight, n_classes),
+            np.ptp(log_prior),
+            (n_labels * ranges**2).sum(dtype=float) / evidence if evidence else 1,
+            max(self.overlap * misfit, checked * views.correlation),
+            self.exponent,
+        )
+
+    def credible_vote(self, setting: Setting, skill: np.ndarray) -> tuple[np.ndarray, Tempered]:
+        """Each annotator's say in a vote that blind guessers are kept out of, and that vote."""
+        say = np.clip(skill / self.credible_skill, 1e-2, 1)
+        return say, Tempered.plain(vote_table(setting, True, say), None, 0)
 
 
-def _credible(fitted: Any) -> np.ndarray:
-    """Per annotator, its say in a vote that those who answer blindly are kept out of."""
-    return np.clip(fitted.skill / _CREDIBLE_SKILL, 0.01, 1)
+class _Fitter:
+    """Runs EM from the weighted vote. `crowd` and `strength` are those of the last run."""
 
-
-def _misfit(correlation: float) -> float:
-    return correlation / (correlation + _HALF_MISFIT_CORRELATION)
-
-
-def _two_sidedness(fitted: Weighted) -> float:
-    """From 0, if a lone source has a class that it hardly ever mislabels, to 1.
-
-    Feedback on an agent is like that. A blind spot may get mostly acceptable labels, so the vote
-    is no guide to the classes, while a crowd errs on every class.
-    """
-    least_error = 1 - np.exp(np.diag(fitted.table).max())
-    return float(np.clip(least_error / _ONE_SIDED_ERROR - 1, 0, 1))
-
-
-class _Runs:
-    """Runs of EM on one data set, and how they went."""
+    crowd: Crowd
+    strength: float
 
     def __init__(self, method: Auto, sweeps: Sweeps, setting: Setting) -> None:
         self._method, self._sweeps, self._setting = method, sweeps, setting
-        self._known = Fixed.of(setting)
-        self._unchecked = self.small = 0.0
-        self._independent = Dependence.none(setting.n_slots)
-        vote = sweeps.totals(self._votes(self._independent))
-        self.labels_per_cell = np.einsum("ck->c", np.asarray(vote.labels))
-        n_labels, n_items = self.labels_per_cell.sum(), np.asarray(vote.items).sum()
-        if method.tol:
-            self._method = replace(method, tol=max(method.tol, _NEGLIGIBLE_GAIN / n_labels))
-        self.labels_per_item = max(float(n_labels / n_items), 1)
-        # Where hardly any label is checked, EM would drift on its priors alone and overturn rare
-        # labels. The fit then holds to the vote, and takes it with some doubt.
-        if setting.pseudo_counts is None:
-            n_checks = max(float(n_labels - n_items), 0) + sweeps.n_with_prior
-            self._unchecked = 1 / (1 + n_checks / _FEW_CHECKS)
-            # A few hundred labels can neither pin down a crowd's matrices nor show its misfit.
-            if len(setting.annotators) > 1 and setting.safe is None and not sweeps.n_with_prior:
-                self.small = 1 / (1 + (n_checks / _SMALL_CROWD_CHECKS) ** 2)
-        self.converged, self.n_iter = False, 0
+        self._fixed = Fixed.of(setting)
+        self.n_iter = 0
 
-    def find_dependence(self, start: Parameters | None) -> tuple[Weighted, Dependence]:
-        """A fit with dependence discounted, and that dependence.
-
-        Plain EM takes copies for perfect annotators, and then finds no errors that they share.
-        So suspects come from the vote, and a fit that discounts them confirms or clears them.
-        """
-        fitted = self.run(start or self._votes(self._independent), self._independent)
-        credible = _credible(fitted)
-        suspects = Residuals(self._sweeps, self._votes(self._independent, credible)).dependence()
-        if not suspects:
-            return fitted, suspects
-        fitted = self.run(self._votes(suspects, credible), suspects)
-        dependence = Residuals(self._sweeps, fitted).dependence()
-        return self.run(fitted, dependence), dependence
-
-    def run(self, start: Parameters, dependence: Dependence, anchor: float = 0.0) -> Weighted:
-        small = self.small if anchor else 0
-        free = (1 - anchor) * (1 - self._unchecked) * (1 - _SMALL_CROWD_ANCHOR * small)
-        # So much of the vote would otherwise give the say back to those who answer blindly.
-        say = _credible(start) ** small if small else 1.0
-        maximise = partial(
-            most_probable,
-            known=self._known,
-            dependence=dependence,
-            vote=self._sweeps.totals(self._votes(dependence, say)),
-            anchor=1 - free,
-            sharpness=1 / (1 - anchor),  # the vote blurs the totals, and this makes up for it
+    def crowd_of(self, totals: Totals) -> Crowd:
+        method = self._method
+        priors = CrowdPriors(
+            method.pseudo_labels, method.crowd_pseudo_labels, method.credible_skill
         )
-        run = iterate(maximise, self._sweeps, start, self._method.max_iter, self._method.tol)
-        self.converged, self.n_iter = run.converged, self.n_iter + run.n_iter
-        return run.parameters
+        return Crowd(totals, self._fixed, priors)
 
-    def _votes(self, dependence: Dependence, say: np.ndarray | float = 1.0) -> Weighted:
-        doubt = _UNCHECKED_DOUBT * self._unchecked
-        table = vote_table(self._setting, True, dependence.weight * say, doubt)
-        return Weighted.plain(table, repeat_correlation=dependence.repeat_correlation)
+    def fit(
+        self, dependence: Dependence, start: Parameters | None, keep_evidence: bool = False
+    ) -> tuple[np.ndarray, Run]:
+        """The weighted vote, and the run of EM.
+
+        With `keep_evidence`, the weights only shift the balance between annotators. Were they to
+        soften the posterior too, good annotators would seem to share their errors.
+        """
+        vote, log_shares, n_labels = self._weighted_vote(dependence)
+        by_vote = self._sweeps.totals(_voiced(vote, dependence, log_shares))
+        first = self.crowd_of(by_vote)
+        self.strength = first.strength()
+        # A one-class source shows only which items it picks. Fed back, that never settles.
+        held = np.flatnonzero(np.repeat(first.own_weight < 0.5, len(log_shares)))
+
+        def maximise(totals: Totals) -> Tempered:
+            if len(held):
+                totals = totals._replace(labels=np.array(totals.labels))
+                totals.labels[held] = np.asarray(by_vote.labels)[held]
+            self.crowd = self.crowd_of(totals)
+            return parameters_of(self.crowd)
+
+        def parameters_of(crowd: Crowd) -> Tempered:
+            weight = dependence.weight
+            if keep_evidence:
+                weight = weight / np.average(weight, weights=crowd.skill**2 * crowd.n_labels + 1e-9)
+            table = crowd.log_table(self.strength)
+            return _voiced(table, dependence._replace(weight=weight), crowd.log_prior)
+
+        # However few the labels, a gain of this much in log-likelihood is not worth waiting for.
+        tol = self._method.tol * max(1, 1e3 / n_labels)
+        run = iterate(
+            maximise, self._sweeps, start or parameters_of(first), self._method.max_iter, tol
+        )
+        self.n_iter += run.n_iter
+        return vote, run
+
+    def _weighted_vote(self, dependence: Dependence) -> tuple[np.ndarray, np.ndarray, float]:
+        """A (cell, class) table of log odds, the log shares of the labels, and their number."""
+        setting, method, weight = self._setting, self._method, dependence.weight
+        n_classes, pseudo = len(setting.classes), method.pseudo_labels
+        plain = _voiced(vote_table(setting, constrained=False), dependence, None)
+        crowd = self.crowd_of(self._sweeps.totals(plain))
+        # A label's share of its own item's vote is no check on it.
+        unchecked = own_shares(self._sweeps, n_classes, dependence)
+        n_labels = crowd.n_labels.astype(float)
+        checked = (n_labels - unchecked).clip(0)
+        wrong = (n_labels - np.einsum("akk->a", crowd.counts)).clip(0, checked)
+
+        # How often two labels agree gives the accuracy of a typical one, whatever the shares.
+        disagreement = (np.sum(weight * wrong) + 1) / (np.sum(weight * checked) + pseudo)
+        knows = np.sqrt(max(1 - disagreement * n_classes / max(n_classes - 1, 1), 1e-2))
+        log_odds = np.log1p(n_classes * knows / (1 - knows))
+
+        error = (wrong + 1) / (checked * disagreement + 1)  # against the crowd's
+        if (held := self._fixed.held_accuracy) is not None:
+            error = np.where(np.isnan(held), error, (1.001 - held) / (1 - knows))
+        typical = np.average(crowd.skill, weights=n_labels)
+        say = np.clip(crowd.skill / (method.credible_skill * typical + 1e-9), 1e-2, 1)
+        say = say * error**-method.vote_power
+        say *= log_odds / np.average(say, weights=n_labels)
+        log_shares = self._fixed.log_prior(normalised(np.einsum("al->l", crowd.given) + 1))
+        return vote_table(setting, True, say), log_shares, n_labels.sum()
+
+
+def _voiced(table: np.ndarray, dependence: Dependence, log_prior: np.ndarray | None) -> Tempered:
+    """Parameters in which each annotator has its share of a voice."""
+    if (dependence.weight != 1).any():
+        table = table * np.repeat(dependence.weight, table.shape[1])[:, None]
+    return Tempered.plain(table, log_prior, dependence.repeat_correlation)
+
+
+def _between(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
+    return np.float32(1 - share) * start + np.float32(share) * end
