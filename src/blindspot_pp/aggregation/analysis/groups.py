@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.aggregation.methods.auto import Auto
+from blindspot_pp.aggregation.methods.auto.constants import Constants
+from blindspot_pp.aggregation.methods.auto.voting import credibility, vote_by
 from blindspot_pp.aggregation.methods.base import Fit
 from blindspot_pp.aggregation.methods.dependence import find_dependence
 from blindspot_pp.aggregation.problem.problem import Problem
@@ -30,6 +31,7 @@ def find_groups(problem: Problem, fit: Fit, skill: np.ndarray) -> pd.arrays.Inte
 def _about_the_vote(problem: Problem, fit: Fit, skill: np.ndarray) -> tuple[np.ndarray, ...]:
     spare = 0, problem.setting.n_slots - len(skill)
     n_labels, skill = np.pad(fit.counts.sum(axis=(1, 2)), spare), np.pad(skill, spare)
-    credible, vote = Auto().credible_vote(problem.setting, skill)
+    credible = credibility(skill, Constants())
+    vote = vote_by(credible, problem.setting)
     limits = _ORDINARY, _COPY, _PSEUDO_VARIANCE
     return find_dependence(problem.tiled, vote, n_labels, credible, *limits)[:2]

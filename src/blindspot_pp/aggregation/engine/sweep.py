@@ -36,8 +36,8 @@ Measure = Callable[[Patterns, np.ndarray], tuple[np.ndarray, ...]]
 class Sweeps(Protocol):
     """Labels that can be swept, on this machine or across a cluster."""
 
-    n_with_prior: float
-    """How many labelled items have a prior of their own."""
+    n_certain: float
+    """How many labelled items have a prior that leaves only one class."""
 
     def totals(self, parameters: Parameters) -> Totals: ...
 
@@ -55,7 +55,7 @@ class Tiled:
         mark_started()
         self._patterns = patterns
         priors = patterns.priors
-        self.n_with_prior = float(patterns.weight[priors.row >= 0].sum()) if priors else 0.0
+        self.n_certain = float(patterns.weight[priors.is_certain()].sum()) if priors else 0.0
         self._priors = priors and jax.device_put(priors.padded())
         blocks = list(pack(patterns, n_cells))
         n_threads = n_threads or (_n_cores() if jax.default_backend() == "cpu" else 1)

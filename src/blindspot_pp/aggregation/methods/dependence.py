@@ -51,7 +51,7 @@ def find_dependence(
     compared = np.sort(busiest[: min(n_active, MOST_COMPARED)])
     column = np.full(len(n_labels), -1, dtype=np.int32)
     column[compared] = np.arange(len(compared))
-    (shared, right, both_right, departures), repeats = sweeps.measure(
+    (shared, right, both_right, departures), n_answers, repeats = sweeps.measure(
         parameters, partial(_dependence_sums, column, credible)
     )
 
@@ -65,13 +65,13 @@ def find_dependence(
     together *= np.clip(departures - 1, 0, 1)
     np.fill_diagonal(together, 0)
     weight = np.ones(len(n_labels), np.float32)
-    weight[compared] = 1 / (1 + (together * shared).sum(axis=1) / np.diag(n))
+    weight[compared] = 1 / (1 + (together * shared).sum(axis=1) / n_answers)
 
     # Independent repeats would differ as often as two annotators' labels do.
     pairs, differing = repeats
     within, between = differing / (pairs + 1)
     repeat_correlation = 1 - within / between if pairs[0] > 1e-6 and within < between else 0.0
-    of_repeats = repeat_correlation * pairs[0] / (pairs.sum() + 1)
+    of_repeats = repeat_correlation * pairs[0] / n_labels.sum()
     discounted = np.average(1 - weight, weights=n_labels) + of_repeats
     return Dependence(compared, together, weight, float(repeat_correlation), float(discounted))
 
@@ -151,41 +151,67 @@ def _residual_sums(
 
 def _dependence_sums(
     column: np.ndarray, credible: np.ndarray, patterns: Patterns, proba: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sums over *answers*: all that one annotator said about one item."""
-    n_items, n_classes = proba.shape
-    annotator, label = np.divmod(patterns.cell, n_classes)
-    item, count = np.repeat(np.arange(n_items), patterns.size), _counts(patterns)
-    vote = item * n_classes + label
-    opens_answer = np.append(True, annotator[1:] != annotator[:-1])
-    opens_answer[patterns.start] = True
-    repeats, share = np.zeros((2, 2)), count
-    if patterns.count is not None or not opens_answer.all():
-        firsts = np.flatnonzero(opens_answer)
-        in_answer = np.repeat(np.add.reduceat(count, firsts), np.diff(firsts, append=len(count)))
-        in_vote, in_item = np.bincount(vote, count)[vote], np.add.reduceat(count, patterns.start)
-        weight = np.repeat(patterns.weight / in_item, patterns.size) * count
-        n, own, agreeing, answer, whole = (
-            np.einsum("e,e->", weight, x, dtype=float)
-            for x in (np.ones_like(count), count, in_vote, in_answer, in_item[item])
-        )
-        # Pairs within an answer and between answers: all of them, then those that differ.
-        repeats = np.array([[answer - n, whole - answer], [answer - own, whole - agreeing]])
-        repeats[1, 1] -= repeats[1, 0]
-        share = count / in_answer
+) -> tuple[np.ndarray, ...]:
+    """Sums over *answers*, each of which is all that one annotator said about one item."""
+    n_classes, n_compared = proba.shape[1], column.max() + 1
+    annotator = patterns.cell // n_classes
+    opens_answer = _opens_answer(annotator, patterns)
+    is_repeat = ~opens_answer if patterns.count is None else ~opens_answer | (patterns.count > 1)
+    place = np.where(opens_answer, column[annotator], -1)
+    weight = np.repeat(patterns.weight, patterns.size)
+    n_answers = np.bincount(place + 1, weight, n_compared + 1)[1:]
+    # In a large crowd, few items have a repeat or two of the compared annotators.
+    repeated = np.flatnonzero(np.logical_or.reduceat(is_repeat, patterns.start))
+    met = np.flatnonzero(np.add.reduceat(place >= 0, patterns.start, dtype=np.int32) > 1)
+    return (
+        _error_sums(column, credible, patterns.within(met), proba[met]),
+        n_answers,
+        _repeat_sums(patterns.within(repeated), n_classes),
+    )
 
-    place = column[annotator]
-    chosen = np.flatnonzero(place >= 0)
+
+def _error_sums(
+    column: np.ndarray, credible: np.ndarray, patterns: Patterns, proba: np.ndarray
+) -> np.ndarray:
+    """For each pair: the items shared, right for the first, right for both, and departed on."""
+    (n_items, n_classes), size = proba.shape, column.max() + 1
+    annotator, label = np.divmod(patterns.cell, n_classes)
+    item = np.repeat(np.arange(n_items), patterns.size)
+    vote, count = item * n_classes + label, _counts(patterns)
+    share = count / _in_answer(annotator, count, patterns)
     is_seconded = np.bincount(vote, credible[annotator], proba.size) > 1
     n_seconded = np.bincount(np.flatnonzero(is_seconded) // n_classes, minlength=n_items)
-    item, vote, place, share = item[chosen], vote[chosen], place[chosen], share[chosen]
+    chosen = column[annotator] >= 0
+    item, vote, place, share = item[chosen], vote[chosen], column[annotator[chosen]], share[chosen]
     weighted, right = share * patterns.weight[item].astype(np.float32), proba.take(vote)
     departs = n_seconded[item] > is_seconded[vote]
-    by_item = _pair_sums(item, place, share, [weighted, weighted * right], column.max() + 1)
-    by_vote = _pair_sums(
-        vote, place, share, [weighted * right, weighted * departs], len(by_item[0])
-    )
-    return np.array([*by_item, *by_vote], dtype=float), repeats
+    by_item = _pair_sums(item, place, share, [weighted, weighted * right], size)
+    by_vote = _pair_sums(vote, place, share, [weighted * right, weighted * departs], size)
+    return np.array([*by_item, *by_vote], dtype=float)
+
+
+def _repeat_sums(patterns: Patterns, n_classes: int) -> np.ndarray:
+    """Pairs of labels within an answer and between answers: all, then those that differ."""
+    annotator, label = np.divmod(patterns.cell, n_classes)
+    item, count = np.repeat(np.arange(len(patterns.size)), patterns.size), _counts(patterns)
+    vote, in_answer = item * n_classes + label, _in_answer(annotator, count, patterns)
+    in_vote, in_item = (np.bincount(group, count)[group] for group in (vote, item))
+    weight = patterns.weight[item] * count / in_item
+    differing = in_answer - count
+    partners = [in_answer - 1, in_item - in_answer], [differing, in_item - in_vote - differing]
+    return np.array([[np.sum(weight * n, dtype=float) for n in row] for row in partners])
+
+
+def _opens_answer(annotator: np.ndarray, patterns: Patterns) -> np.ndarray:
+    opens = np.diff(annotator, prepend=annotator[:1]) != 0
+    opens[patterns.start] = True
+    return opens
+
+
+def _in_answer(annotator: np.ndarray, count: np.ndarray, patterns: Patterns) -> np.ndarray:
+    """Per entry, how many labels its answer has."""
+    answer = np.cumsum(_opens_answer(annotator, patterns)) - 1
+    return np.bincount(answer, count).astype(np.float32)[answer]
 
 
 def _pair_sums(
@@ -197,11 +223,7 @@ def _pair_sums(
     where, shape = (row[met], place[met]), (np.count_nonzero(is_met), size)
     shares = sparse.coo_array((share[met], where), shape).toarray()
     # Sparse times dense stays out of BLAS, whose threads stall when the cores are busy.
-    return [
-        sparse.coo_array((value[met], where), shape).T @ shares
-        + np.diag(np.bincount(place[~met], value[~met], size))
-        for value in values
-    ]
+    return [sparse.coo_array((value[met], where), shape).T @ shares for value in values]
 
 
 def _counts(patterns: Patterns) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The default method: Dawid-Skene that measures how far its labels are from independent."""
+"""The default method: Dawid-Skene, pooled with a vote as far as its labels are not independent."""
 
 from blindspot_pp.aggregation.methods.auto.method import Auto
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from blindspot_pp.aggregation.engine.kernel import IMPOSSIBLE, AnyArray, posterior
 from blindspot_pp.aggregation.engine.parameters import Items, Parameters
-from blindspot_pp.aggregation.methods.dependence import effective_count
+from blindspot_pp.aggregation.methods.dependence import Dependence, effective_count
 from blindspot_pp.aggregation.methods.majority import Votes
 
 
@@ -49,6 +49,13 @@ class Tempered(Parameters, kind="tempered"):
             overlap=zero,
             exponent=one,
         )
+
+    @classmethod
+    def voiced(cls, table: np.ndarray, log_prior: np.ndarray | None, voices: Dependence) -> Self:
+        """The same, with each annotator's rows scaled by its share of a voice."""
+        if (voices.weight != 1).any():
+            table = table * np.repeat(voices.weight, table.shape[1])[:, None]
+        return cls.plain(table, log_prior, voices.repeat_correlation)
 
     def with_temperature(
         self, ranges: np.ndarray, prior_range: float, unit: float, overlap: float, exponent: float
