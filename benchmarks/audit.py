@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from common import add_data_option, crowd_sets, print_table, simulated_labels, timed
+from common import add_data_option, families, print_table, simulated_labels, timed
 
 from blindspot_pp import Labels, aggregate
 from blindspot_pp.aggregation import Auto
@@ -82,9 +82,10 @@ def known_answers(table: pd.DataFrame, truth: pd.Series, draws: int):
         yield trial, "gold", kind, n, pool.sample(min(n, len(pool) // 2), random_state=seed)
 
 
-def correction(sets, judges, draws: int) -> None:
+def correction(sets, draws: int) -> None:
     rows = []
-    for name, (table, truth) in sets.items():
+    judges = [name for family, name in sets if family == "judges"]
+    for (_, name), (table, truth) in sets.items():
         for trial, keyword, kind, n, given in known_answers(table, truth, draws):
             before = trial.scores(trial.unchecked, given)
             after = trial.scores(trial.fit(**{keyword: given}), given)
@@ -163,7 +164,7 @@ def promises(sets, draws: int) -> None:
     columns = {}
     for n in 50, 200:
         means = {}
-        for name, (table, truth) in sets.items():
+        for (_, name), (table, truth) in sets.items():
             trial = Trial.with_truth(table, truth)
             items, rng = trial.data.items, np.random.default_rng(0)
             group = pd.Series(rng.choice(list(GROUPS), len(items), p=list(GROUPS.values())), items)
@@ -237,15 +238,9 @@ def main() -> None:
         return speed()
     if options.data is None:
         parser.error("this part needs --data")
-    folders = {name: crowd_sets(options.data / name) for name in ("crowd", "judges", "panels")}
-    sets = {
-        name: (table, truth)
-        for folder in folders.values()
-        for name, (table, truth) in folder.items()
-        if len(truth) >= LEAST_TRUTHS
-    }
+    sets = {key: one for key, one in families(options.data).items() if len(one[1]) >= LEAST_TRUTHS}
     if options.part == "correction":
-        return correction(sets, list(folders["judges"]), options.draws or 20)
+        return correction(sets, options.draws or 20)
     return promises(sets, options.draws or 200)
 
 

@@ -65,6 +65,15 @@ def test_gold_of_one_class_does_not_swell_it():
     assert result.labels.sum() == pytest.approx(truth.sum(), abs=12)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_one_gold_label_that_agrees_changes_little(seed):
+    labels, _ = columns(60, 0.5, [0.9, 0.8, 0.7, 0.65, 0.6], seed)
+    plain = aggregate(labels)
+    surest = plain.confidence.idxmax()
+    moved = aggregate(labels, gold={surest: plain.labels[surest]}).proba - plain.proba
+    assert moved.drop(surest).abs().max(axis=None) < 0.05
+
+
 def test_what_the_user_has_fixed_outlasts_the_correction():
     labels = spelled("000*40 001*20 011*20 111*20")
     audit = {item: "0" if item < 40 else "1" for item in range(0, 100, 3)}
