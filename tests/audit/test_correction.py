@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from blindspot_pp.audit import correction
 from blindspot_pp.audit.correction import Correction, Evidence, learn
-from blindspot_pp.audit.selection import trust_in_gold
+from blindspot_pp.audit.selection import FAIR_PART, trust_in_gold
 
 
 def evidence(n, seed=0):
@@ -65,6 +65,11 @@ def test_no_item_is_scored_by_a_fit_that_has_seen_its_answer(most, monkeypatch):
         changed = answers.copy()
         changed[item] = (answers[item] + 1) % 3
         np.testing.assert_allclose(learn(known, changed)[1][item], held_out[item], atol=1e-9)
+
+
+def test_more_gold_than_the_items_it_is_compared_with_is_still_trusted():
+    everyone, (known, answers) = evidence(FAIR_PART, seed=1)[0], evidence(100_000)
+    assert trust_in_gold(everyone, known, answers, learn(known, answers)[1]) > 0.99
 
 
 @pytest.mark.parametrize("kind", ["random", "right", "wrong", "sure", "unsure", "one class"])

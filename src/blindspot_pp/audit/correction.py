@@ -35,9 +35,9 @@ class Evidence(NamedTuple):
 
     def votes(self) -> "scipy.sparse.csr_array":
         """(item, class) counts. A class may have several entries in a row, which add up."""
-        labels = self.labels
-        entries = labels.data, labels.indices % self.proba.shape[1], labels.indptr
-        return scipy.sparse.csr_array(entries, self.proba.shape, copy=True)
+        labels, n_classes = self.labels, self.proba.shape[1]
+        label = labels.indices - labels.indices // n_classes * n_classes  # faster than %
+        return scipy.sparse.csr_array((labels.data, label, labels.indptr), self.proba.shape)
 
 
 class Correction(NamedTuple):
@@ -57,7 +57,8 @@ class Correction(NamedTuple):
 
     def apply(self, evidence: Evidence) -> np.ndarray:
         """(item, class) corrected probabilities."""
-        return scipy.special.softmax(_Terms.of(evidence).logits(self), axis=1)
+        by_class = _Terms.of(evidence).logits(self).T.copy()  # NumPy is slow along a short axis
+        return scipy.special.softmax(by_class, axis=0).T.copy()
 
 
 def learn(
@@ -84,31 +85,36 @@ class _Terms(NamedTuple):
     """What the parts of a correction multiply."""
 
     log_proba: np.ndarray
-    vote_shares: "scipy.sparse.csr_array"
-    annotator: np.ndarray  # per entry of `vote_shares`
+    votes: "scipy.sparse.csr_array"
+    annotator: np.ndarray  # per entry of `votes`
     slot: np.ndarray  # per entry: item * n_classes + label
-    say: np.ndarray  # per entry: scaled so that many labels vary an item no more than one does
+    per_vote: np.ndarray  # (item, 1): makes shares of the votes
+    per_voice: np.ndarray  # (item, 1): so that many annotators vary an item no more than one does
 
     @classmethod
     def of(cls, evidence: Evidence) -> "_Terms":
-        shares = evidence.votes()
-        counts, lengths = shares.data, np.diff(shares.indptr)
-        slot = np.repeat(np.arange(0, evidence.proba.size, shares.shape[1]), lengths)
-        slot += shares.indices
-        starts, lengths = shares.indptr[:-1][lengths > 0], lengths[lengths > 0]
-        say = counts / np.repeat(np.sqrt(np.add.reduceat(counts**2, starts)), lengths)
-        shares.data = counts / np.repeat(np.add.reduceat(counts, starts), lengths)
-        log_proba = np.log(np.maximum(evidence.proba, _LEAST_PROBABILITY))
-        return cls(log_proba, shares, evidence.labels.indices // shares.shape[1], slot, say)
+        votes, n_classes = evidence.votes(), evidence.proba.shape[1]
+        slot = np.repeat(np.arange(0, evidence.proba.size, n_classes), np.diff(votes.indptr))
+        slot += votes.indices
+        squares = scipy.sparse.csr_array((votes.data**2, votes.indices, votes.indptr), votes.shape)
+        ones = np.ones((n_classes, 1), votes.dtype)
+        return cls(
+            np.log(np.maximum(evidence.proba, _LEAST_PROBABILITY)),
+            votes,
+            evidence.labels.indices // n_classes,
+            slot,
+            1 / np.maximum(votes @ ones, 1),
+            1 / np.sqrt(np.maximum(squares @ ones, 1)),
+        )
 
     def logits(self, correction: Correction) -> np.ndarray:
-        sharpness, bias, votes, annotators = (
-            np.asarray(term, self.log_proba.dtype) for term in correction
-        )
+        dtype, shape = self.log_proba.dtype, self.log_proba.shape
+        sharpness, bias, votes, annotators = (np.asarray(term, dtype) for term in correction)
+        say = annotators.take(self.annotator) * self.votes.data
+        named = np.bincount(self.slot, say, self.log_proba.size).astype(dtype).reshape(shape)
         logits = (1 + sharpness) * self.log_proba + bias
-        logits += self.vote_shares @ votes
-        named = np.bincount(self.slot, annotators[self.annotator] * self.say, logits.size)
-        logits += named.reshape(logits.shape)
+        logits += self.votes @ votes * self.per_vote
+        logits += named * self.per_voice
         return logits
 
 
@@ -116,12 +122,11 @@ def _most_probable(known: Evidence, answers: np.ndarray, weights: np.ndarray) ->
     n_items, n_classes = known.proba.shape
     n_annotators = known.labels.shape[1] // n_classes
     terms = _Terms.of(Evidence(known.proba.astype(float), known.labels))
-    shares, rows = terms.vote_shares, np.arange(n_items)
-    by_label = shares.T
+    rows, by_label = np.arange(n_items), terms.votes.T
     # Only the annotators here are free, and the pairs of classes that meet on an item as labels or
     # answer. So the number of unknowns follows the known items, however many classes there are.
     met, annotator = np.unique(terms.annotator, return_inverse=True)
-    on_item = shares.toarray() > 0
+    on_item = terms.votes.toarray() > 0
     on_item[rows, answers] = True
     pairs = np.nonzero(by_label @ on_item)
     cuts = np.cumsum([2, n_classes, len(pairs[0])])
@@ -138,12 +143,13 @@ def _most_probable(known: Evidence, answers: np.ndarray, weights: np.ndarray) ->
         excess = np.exp(log_proba)
         excess[rows, answers] -= 1
         excess *= weights[:, None]
-        votes = by_label @ excess
+        votes = by_label @ (excess * terms.per_vote)
+        of_entry = (excess * terms.per_voice).ravel()[terms.slot]
         gradient = [
             [_SHARPNESS * np.vdot(excess, terms.log_proba), _VOTE * np.trace(votes)],
             _BIAS * excess.sum(axis=0),
             _CONFUSION * votes[pairs],
-            _ANNOTATOR * np.bincount(annotator, terms.say * excess.ravel()[terms.slot]),
+            _ANNOTATOR * np.bincount(annotator, terms.votes.data * of_entry),
         ]
         value = free @ free / 2 - weights @ log_proba[rows, answers]
         return value, free + np.concatenate(gradient)

@@ -10,6 +10,9 @@ import scipy
 
 from blindspot_pp.audit.correction import Evidence
 
+FAIR_PART = 5_000
+"""This many items, evenly spaced, show what the labels of all look like."""
+
 _SHIFT = 0.4  # how far picking moves the labels' summaries, in standard deviations
 _PRIOR_ODDS_OF_SHIFT = 0.07  # each reason for picking by answer has even odds
 _STRAY = 0.003  # the share of picked items that do not fit the reason for picking them
@@ -20,8 +23,8 @@ def trust_in_gold(
 ) -> float:
     """From 0 to 1: follows the posterior odds of a random draw, against being picked.
 
-    `everyone` is all items or a fair part of them. `held_out` holds the known items' probabilities
-    from a correction that has not seen their answers.
+    `everyone` is all items or a `FAIR_PART` of them. `held_out` has the known items'
+    probabilities from a correction that has not seen their answers.
     """
     if_random = np.log(np.maximum(held_out[np.arange(len(answers)), answers], 1e-12)).sum()
     by_answers = _likelihood_if_picked(everyone, known, answers) - if_random
@@ -38,7 +41,7 @@ def shift_of_labels(everyone: Evidence, known: Evidence) -> float:
     shift = (these.mean(axis=0) - all_items.mean(axis=0)) / spread
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
     variances = variances.clip(0)
-    if_random = (variances + 0.01) / len(these)
+    if_random = (variances + 0.01) * (1 / len(these) + 1 / FAIR_PART)
     if_shifted = if_random + _SHIFT**2 * variances
     distance = (shift @ directions) ** 2 * (1 / if_random - 1 / if_shifted)
     return float((distance - np.log(if_shifted / if_random)).sum() / 2)

@@ -24,8 +24,9 @@ from blindspot_pp.aggregation.problem.known import coded_truth, require_found
 from blindspot_pp.aggregation.problem.setting import Setting, make_setting
 from blindspot_pp.aggregation.results.fitted import FittedModel
 from blindspot_pp.aggregation.results.known_answers import fit_with_answers
-from blindspot_pp.aggregation.results.known_items import FAIR_PART, Examples, KnownItems
+from blindspot_pp.aggregation.results.known_items import Examples, KnownItems
 from blindspot_pp.audit.correction import Correction
+from blindspot_pp.audit.selection import FAIR_PART
 from blindspot_pp.notices import warn
 from blindspot_pp.storage import atomic_write
 

@@ -195,9 +195,8 @@ class Auditable(ABC):
     def _accepted(self, error: float, level: float) -> tuple[np.ndarray, Acceptance]:
         require_share("error", error)
         require_share("level", level)
-        audit, has_label = self._require_audit(), self.labels.notna().to_numpy()
-        is_labelled = np.diff(self._parts_data.offsets)[audit.items] > 0
-        weights = is_labelled * ~audit.was_gold / audit.chance
+        audit, has_label = self._require_audit(), np.diff(self._parts_data.offsets) > 0
+        weights = has_label[audit.items] * ~audit.was_gold / audit.chance
         confidence = self._confidence_from_labels
         found = acceptance(*self._held_out_answers, confidence[audit.items], weights, error, level)
         return self._is_known | (has_label & (confidence >= found.threshold)), found

@@ -15,11 +15,9 @@ from blindspot_pp.aggregation.methods.base import Fit, Method
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.audit.correction import Correction, Evidence
+from blindspot_pp.audit.selection import FAIR_PART
 from blindspot_pp.labels.merging import counts_of
 from blindspot_pp.labels.table import Labels
-
-FAIR_PART = 5_000
-"""This many items, evenly spaced, show what the labels of all look like."""
 
 
 class Examples(NamedTuple):
