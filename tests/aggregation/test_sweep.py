@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from blindspot_pp import EM, aggregate
-from blindspot_pp.aggregation.engine import sweep
+from blindspot_pp.aggregation.engine import sweep, tiles
 from blindspot_pp.aggregation.engine.patterns import ItemPriors, find_patterns
 from blindspot_pp.aggregation.methods.em import DawidSkene
 from blindspot_pp.labels import Labels, as_labels
@@ -33,7 +35,7 @@ def assert_sweep_is_the_plain_sum(labels, n_slots, rng, priors=None):
     table = np.log(rng.uniform(0.499, 0.501, (2 * n_slots, 2)), dtype=np.float32)
     table -= table.mean(axis=1, keepdims=True)
     parameters = DawidSkene(table, np.log([0.3, 0.7], dtype=np.float32))
-    totals, proba = sweep.Tiled(find_patterns(labels, priors), len(table)).shares(parameters)
+    totals, proba = sweep.Tiled(find_patterns(labels, priors), len(table), 2).shares(parameters)
 
     count = np.ones(len(labels.cell)) if labels.count is None else labels.count
     joint = np.tile(parameters.log_prior.astype(float), (len(labels.items), 1))
@@ -84,6 +86,58 @@ def test_a_sweep_over_many_blocks_with_one_huge_item():
     rng = np.random.default_rng(0)
     sizes = np.append(np.ceil(rng.pareto(1.2, 100_000)).astype(int), 600_000)
     assert_sweep_is_the_plain_sum(labels_of_sizes(sizes, 100_000, rng), 100_000, rng)
+
+
+@pytest.fixture
+def gpu_tiles(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+
+
+def test_a_gpus_tiles_give_the_plain_sum(gpu_tiles):
+    rng = np.random.default_rng(0)
+    labels = labels_of_sizes(np.append(rng.integers(1, 9, 20_000), 30_000), 200, rng)
+    priors = ItemPriors.certain(rng.integers(-1, 2, len(labels.items)), 2)
+    assert_sweep_is_the_plain_sum(labels, 256, rng, priors)
+
+
+def test_a_gpus_tiles_round_no_worse_than_a_cpus(gpu_tiles):
+    """Equal terms round the same way each time: one running sum of these is off by 0.2%."""
+    n_items = 300_000
+    patterns = find_patterns(as_labels([[0, 1]]))._replace(weight=np.array([n_items])).one_by_one()
+    assert next(tiles.pack(patterns, 2, 2))[0].cells.shape[1] > 100_000
+    even = DawidSkene(np.zeros((2, 2), np.float32), np.log([0.3, 0.7], dtype=np.float32))
+    totals = sweep.Tiled(patterns, 2, 2).totals(even)
+    np.testing.assert_allclose(totals.labels, n_items * np.array([[0.3, 0.7]] * 2), rtol=5e-5)
+    np.testing.assert_allclose(totals.items, n_items * np.array([0.3, 0.7]), rtol=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "n_annotators", "per_item", "least_rows"),
+    [(2, 1000, 5, 200_000), (200, 100, 5, 4_000), (20, 100_000, 5, 1_000), (50, 100, 400, 10_000)],
+)
+def test_a_gpus_block_stays_within_a_gigabyte(
+    gpu_tiles, n_classes, n_annotators, per_item, least_rows
+):
+    n_cells = n_annotators * n_classes
+    _, n_columns, n_rows = tiles._layout(np.full(2_000_000, per_item), n_cells, n_classes)
+    shaped = partial(jax.ShapeDtypeStruct, dtype=np.int32)
+    floats = partial(shaped, dtype=np.float32)
+    n_tiles = n_columns // 4
+    block = tiles.Block(
+        cells=shaped((n_columns, n_rows)),
+        counts=None,
+        edges=shaped((n_tiles + 1,)),
+        in_pieces=shaped((n_tiles,), dtype=bool),
+        owner=shaped((n_tiles, n_rows)),
+        weight=floats((n_tiles, n_rows)),
+        prior_row=None,
+        first=shaped((n_tiles,)),
+        n_tiles=shaped(()),
+    )
+    parameters = DawidSkene(floats((n_cells, n_classes)), floats((n_classes,)))
+    needs = sweep._sweep_block.lower(parameters, block, None).compile().memory_analysis()
+    assert needs.output_size_in_bytes + needs.temp_size_in_bytes < 1.2e9
+    assert n_rows >= least_rows
 
 
 def test_pooled_items_collapse_to_their_distinct_counts():

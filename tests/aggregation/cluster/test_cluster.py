@@ -149,3 +149,8 @@ def test_a_dask_table_keeps_a_declared_order_and_refuses_questions():
     assert SpreadLabels.from_long(table).classes.tolist() == ["low", "high"]
     with pytest.raises(ValueError, match="the column 'question'"):
         SpreadLabels.from_long(table.assign(question=1))
+
+
+def test_local_workers_leave_the_gpu_alone(client):
+    platforms = client.run(lambda: __import__("jax").config.jax_platforms)
+    assert set(platforms.values()) == {"cpu"}

@@ -39,7 +39,7 @@ def joint_by_draw(items: Items, log_prior: Array) -> Array:
 def average(patterns: Patterns, setting: Setting, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
     """The probabilities (item, class), and the expected counts (annotator, truth, label)."""
     n_patterns, n_classes = len(patterns.size), len(setting.classes)
-    tiled = Tiled(patterns._replace(of_item=np.arange(n_patterns)), setting.n_cells)
+    tiled = Tiled(patterns._replace(of_item=np.arange(n_patterns)), setting.n_cells, n_classes)
     n_draws = np.clip(_WORK / (patterns.size.sum() * n_classes), _FEWEST_DRAWS, _MOST_DRAWS)
     n_sweeps = int(n_draws) // _DRAWS_PER_SWEEP
     proba, labels = np.zeros((n_patterns + 1, n_classes)), np.zeros((setting.n_cells, n_classes))

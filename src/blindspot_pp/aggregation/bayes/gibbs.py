@@ -56,7 +56,7 @@ class Chains:
         start: Start,
         rng: np.random.Generator,
     ) -> None:
-        self._tiled = Tiled(patterns.one_by_one(), setting.n_cells)
+        self._tiled = Tiled(patterns.one_by_one(), setting.n_cells, start.shares.size)
         self._n_slots, self._unknowns, self._rng = setting.n_slots, unknowns, rng
         self._state = Draws(start.shares, unknowns.confusion(start.rows))
         self._population = Population.typical(unknowns, len(start.shares))

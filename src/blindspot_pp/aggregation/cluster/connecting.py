@@ -8,6 +8,8 @@ from distributed import Client, LocalCluster
 
 # A terminal sends Ctrl-C to the workers too. They leave it to us to close the cluster.
 _IGNORE_INTERRUPT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+# Each worker would claim most of a GPU's memory, and Dask cannot move what lies there to disk.
+_STAY_ON_CPU = "import jax\njax.config.update('jax_platforms', 'cpu')\n"
 
 
 @contextmanager
@@ -23,7 +25,7 @@ def connect(address: str) -> Iterator[Client]:
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             threads_per_worker=1,
-            preload=[_IGNORE_INTERRUPT],
+            preload=[_IGNORE_INTERRUPT, _STAY_ON_CPU],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster) as client,

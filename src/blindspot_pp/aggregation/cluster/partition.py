@@ -57,7 +57,9 @@ class Partition:
             problem = known.among(labels, setting).problem
         self._tiled, self.n_certain = None, 0.0
         if len(labels.cell):  # one thread each, since Dask runs partitions side by side
-            self._tiled = Tiled(problem.patterns, setting.n_cells, n_threads=1)
+            self._tiled = Tiled(
+                problem.patterns, setting.n_cells, len(setting.classes), n_threads=1
+            )
             self.n_certain = self._tiled.n_certain
 
     def totals(self, parameters: Parameters) -> tuple[np.ndarray, ...] | None:

@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array, lax
 
 from blindspot_pp.aggregation.engine.forking import mark_started
-from blindspot_pp.aggregation.engine.kernel import accumulate, evidence
+from blindspot_pp.aggregation.engine.kernel import NO_LABEL, accumulate, evidence
 from blindspot_pp.aggregation.engine.parameters import Items, Parameters
 from blindspot_pp.aggregation.engine.patterns import Patterns
-from blindspot_pp.aggregation.engine.tiles import Block, Tile, pack
+from blindspot_pp.aggregation.engine.tiles import BAND_ROWS, Block, Tile, pack
 
 
 class Totals(NamedTuple):
@@ -51,13 +51,15 @@ class Sweeps(Protocol):
 class Tiled:
     """Patterns, copied to the device once and ready to be swept."""
 
-    def __init__(self, patterns: Patterns, n_cells: int, n_threads: int | None = None) -> None:
+    def __init__(
+        self, patterns: Patterns, n_cells: int, n_classes: int, n_threads: int | None = None
+    ) -> None:
         mark_started()
         self._patterns = patterns
         priors = patterns.priors
         self.n_certain = float(patterns.weight[priors.is_certain()].sum()) if priors else 0.0
         self._priors = priors and jax.device_put(priors.padded())
-        blocks = list(pack(patterns, n_cells))
+        blocks = list(pack(patterns, n_cells, n_classes))
         n_threads = n_threads or (_n_cores() if jax.default_backend() == "cpu" else 1)
         n_lanes = min(n_threads, len(blocks))
         self._lanes = [blocks[lane::n_lanes] for lane in range(n_lanes)]
@@ -133,16 +135,24 @@ def _sweep_block(
 ) -> tuple[Totals, Array]:
     """A block's totals and its (tile, item, class) shares.
 
-    The totals start from zero, so that float32 error does not grow with the data. The shares cost
-    less to write on every pass than a second compilation without them would.
+    Each band's totals start from zero, so that float32 error does not grow with the data. The
+    shares cost less to write on every pass than a second compilation without them would.
     """
-    table = parameters.table
-    no_evidence = jnp.zeros((block.cells.shape[1], table.shape[1]), table.dtype)
+    table, n_rows = parameters.table, block.cells.shape[1]
+    n_bands = n_rows // BAND_ROWS
+    no_evidence = jnp.zeros((n_rows, table.shape[1]), table.dtype)
 
     def column(j: Array) -> tuple[Array, Array | None]:
         if block.counts is None:
             return block.cells[j][None], None
         return block.cells[j][None], parameters.effective_count(block.counts[j][None])
+
+    def banded(cells: Array, counts: Array | None) -> tuple[Array, Array | None]:
+        """The cells among all bands' tables. Neighbours, which a GPU adds at once, go apart."""
+        if n_bands > 1:
+            band = jnp.arange(n_rows, dtype=cells.dtype)[None] % n_bands
+            cells = jnp.where(cells < len(table), band * len(table) + cells, NO_LABEL)
+        return cells, counts
 
     def posterior(t: Array, by_item: Array) -> tuple[Array, Array]:
         log_prior = no_evidence[:, :1] if priors is None else priors[block.prior_row[t]]
@@ -161,7 +171,7 @@ def _sweep_block(
         spread = lax.cond(block.in_pieces[t], lambda w: w[owner], lambda w: w, weighted)
         totals = Totals(
             lax.fori_loop(
-                first, last, lambda j, s: accumulate(s, spread, *column(j)), totals.labels
+                first, last, lambda j, s: accumulate(s, spread, *banded(*column(j))), totals.labels
             ),
             totals.items + weighted.sum(axis=0),
             totals.score + (score * block.weight[t]).sum(),
@@ -170,9 +180,10 @@ def _sweep_block(
 
     n_classes = jax.eval_shape(posterior, block.n_tiles, no_evidence)[0].shape[1]
     zeros = partial(jnp.zeros, dtype=table.dtype)
-    start = Totals(zeros((len(table), n_classes)), zeros(n_classes), zeros(()))
+    start = Totals(zeros((n_bands * len(table), n_classes)), zeros(n_classes), zeros(()))
     kept = lax.empty((*block.owner.shape, n_classes), table.dtype)
-    return lax.fori_loop(0, block.n_tiles, sweep_tile, (start, kept))
+    totals, kept = lax.fori_loop(0, block.n_tiles, sweep_tile, (start, kept))
+    return totals._replace(labels=totals.labels.reshape(n_bands, -1, n_classes).sum(axis=0)), kept
 
 
 def _n_cores() -> int:

@@ -3,6 +3,8 @@
 A *tile* is a run of a block's columns. Each of its rows holds one item's labels, or a piece of
 them when the item has more labels than the tile is wide. Items come longest first, so the rows of
 a tile are nearly full.
+
+A *band* is 1,024 rows with float32 sums of their own. A tile has one on a CPU, and many on a GPU.
 """
 
 from collections.abc import Iterator
@@ -14,11 +16,12 @@ import numpy as np
 from blindspot_pp.aggregation.engine.kernel import NO_LABEL
 from blindspot_pp.aggregation.engine.patterns import Patterns
 
-_CPU_ROWS = 1 << 10  # a tile's posteriors stay in the core's own cache
+BAND_ROWS = 1 << 10  # their posteriors stay in a core's own cache
 _GPU_ROWS = 1 << 20  # enough work per launch to fill the device
+_GPU_NUMBERS = 1 << 28  # in a block, its shares and its sums together: 1 GB
 _COLUMNS = 128
 _COLUMNS_PER_TILE = 4
-_SLOTS_PER_CELL = 8  # each block clears and adds a table of cells, which must stay a minor cost
+_SLOTS_PER_CELL = 8  # each band clears and adds a table of cells, which must stay a minor cost
 
 
 class Block(NamedTuple):
@@ -43,15 +46,9 @@ class Tile(NamedTuple):
     width: int
 
 
-def pack(patterns: Patterns, n_cells: int) -> Iterator[tuple[Block, list[Tile]]]:
+def pack(patterns: Patterns, n_cells: int, n_classes: int) -> Iterator[tuple[Block, list[Tile]]]:
     """Blocks on the device, each with the tiles that it holds."""
-    n_rows = _tile_rows(len(patterns.size))
-    tiles = list(_cut(patterns.size, n_rows))
-    widths = [tile.width for tile in tiles]
-    wanted = max(*widths, min(sum(widths) // 2, _SLOTS_PER_CELL * n_cells // n_rows))
-    n_columns = _COLUMNS
-    while n_columns < wanted:
-        n_columns *= 4
+    tiles, n_columns, n_rows = _layout(patterns.size, n_cells, n_classes)
     held: list[Tile] = []
     used = 0
     for tile in tiles:
@@ -63,12 +60,23 @@ def pack(patterns: Patterns, n_cells: int) -> Iterator[tuple[Block, list[Tile]]]
     yield _fill(patterns, held, n_columns, n_rows), held
 
 
-def _tile_rows(n_patterns: int) -> int:
-    n_rows = _CPU_ROWS
+def _layout(size: np.ndarray, n_cells: int, n_classes: int) -> tuple[list[Tile], int, int]:
+    """The tiles, and the columns and rows of a block. A GPU gets as many rows as it can afford."""
+    n_rows = BAND_ROWS
     if jax.default_backend() != "cpu":
-        while n_rows < _GPU_ROWS and n_rows * 4 < n_patterns:
+        while n_rows < _GPU_ROWS and n_rows * 4 < len(size):
             n_rows *= 4
-    return n_rows
+    while True:
+        tiles = list(_cut(size, n_rows))
+        widths = [tile.width for tile in tiles]
+        wanted = max(*widths, min(sum(widths) // 2, _SLOTS_PER_CELL * n_cells // BAND_ROWS))
+        n_columns = _COLUMNS
+        while n_columns < wanted:
+            n_columns *= 4
+        per_row = 3 * n_columns + (n_columns / _COLUMNS_PER_TILE + n_cells / BAND_ROWS) * n_classes
+        if n_rows == BAND_ROWS or n_rows * per_row <= _GPU_NUMBERS:
+            return tiles, n_columns, n_rows
+        n_rows //= 4
 
 
 def _cut(size: np.ndarray, n_rows: int) -> Iterator[Tile]:

@@ -31,4 +31,4 @@ class Problem:
 
     @cached_property
     def tiled(self) -> Tiled:
-        return Tiled(self.patterns, self.setting.n_cells)
+        return Tiled(self.patterns, self.setting.n_cells, len(self.setting.classes))
