@@ -25,3 +25,11 @@ def require_share(name: str, value: object) -> None:
         raise TypeError(f"{name} is {value!r}; give a number")
     if not 0 < float(value) < 1:
         raise ValueError(f"{name} is {value}; give a share above 0 and below 1, not a percentage")
+
+
+def require_window(name: str, value: object) -> tuple[int, int]:
+    """A delay in steps, as (least, most)."""
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise TypeError(f"{name} is {value!r}; give the least and most steps, such as (3, 10)")
+    least = require_whole(f"the least {name}", value[0], 0, 1000)
+    return least, require_whole(f"the most {name}", value[1], least, 1000)

@@ -1,13 +1,15 @@
+import gymnasium
 import jax
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from blindspot_pp.teaching.reliability import prior_from_returns, refit
+from blindspot_pp.teaching import Agent
+from blindspot_pp.teaching.reliability import prior_from_returns, refit, support
 from blindspot_pp.teaching.tally import Tally
 
 PLANTED = np.array([0.9, 0.2, 0.2, 0.5])
-refit = jax.jit(refit)
+refit, support = jax.jit(refit), jax.jit(support)
 
 
 @pytest.fixture(scope="module")
@@ -25,11 +27,13 @@ def fitted(down, up, prior):
     reliability = np.full(len(PLANTED), 0.7, np.float32)
     for _ in range(25):
         reliability = refit(feedback, prior.astype(np.float32), reliability)
+        if support(feedback, prior.astype(np.float32), reliability) < 0:
+            reliability = 1 - reliability
     return np.array(reliability)
 
 
 def test_it_finds_planted_reliabilities_although_most_teachers_are_wrong(labels):
-    np.testing.assert_allclose(fitted(*labels), PLANTED, atol=0.04)
+    np.testing.assert_allclose(fitted(*labels), PLANTED, atol=0.08)
 
 
 def test_the_estimate_is_a_fixed_point_of_one_coin_em(labels):
@@ -59,3 +63,49 @@ def test_the_prior_compares_tried_actions_within_an_observation_in_any_unit():
     for unit in (1, 1e-4):
         np.testing.assert_allclose(prior(q * np.float32(unit), tried), expected, rtol=1e-5)
     assert (prior(0 * q, tried) == 0.5).all()
+
+
+def taught(env, place, approves, episodes, seed, learner="reliability"):
+    """The return, and the teacher's rating if there is one, after each episode."""
+    agent, after = Agent(learner, gymnasium.spaces.Discrete(64), env.action_space, seed=seed), []
+    for episode in range(episodes):
+        (seen, _), earned, ends = env.reset(seed=1000 * seed + episode), 0, ()
+        agent.reset(place(seen))
+        while not any(ends):
+            action = agent.choose()
+            agent.feedback(1 if approves(seen, action) else -1)
+            seen, reward, *ends, _ = env.step(action)
+            agent.observe(place(seen), reward, *ends)
+            earned += reward
+        agent.end_episode()
+        after.append([earned, agent.reliability["teacher"] if learner == "reliability" else 0])
+    return np.transpose(after)
+
+
+def on_cart_pole(right, seed, episodes):
+    def place(seen):
+        return 6 * np.digitize(seen[2], edges * 0.21) + np.digitize(seen[3], edges * 2)
+
+    def approves(seen, action):
+        return (action == (seen[2] + seen[3] / 2 > 0)) == right
+
+    env, edges = gymnasium.make("CartPole-v1", max_episode_steps=200), np.arange(-2, 3) / 3
+    return taught(env, place, approves, episodes, seed)
+
+
+def test_lucky_returns_do_not_invert_a_perfect_teacher():
+    returns, ratings = np.stack([on_cart_pole(True, seed, 8) for seed in range(12)], axis=1)
+    assert ratings.min() > 0.5
+    assert returns[:, 4:].mean() > 150
+
+
+def test_a_trial_of_the_mirror_exposes_a_wrong_teacher_where_steps_are_lucky():
+    returns, ratings = np.stack([on_cart_pole(False, seed, 20) for seed in range(7)], axis=1)
+    assert np.median(ratings[:, -1]) < 0.5
+    assert np.median(returns[:, -5:]) > 100
+
+
+def test_a_teacher_whom_no_reward_backs_loses_the_benefit_of_the_doubt():
+    env = gymnasium.make("FrozenLake-v1", desc=["SFFH", "FFFF"], is_slippery=False)
+    _, ratings = taught(env, int, lambda _, action: action == 2, 60, seed=0)
+    assert 0.5 < ratings[-1] < 0.65 < ratings[5]

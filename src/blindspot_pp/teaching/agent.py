@@ -11,11 +11,12 @@ import numpy as np
 from gymnasium import spaces
 from jax import Array
 
-from blindspot_pp.arguments import require_within
+from blindspot_pp.arguments import require_window, require_within
 from blindspot_pp.domains import END
 from blindspot_pp.domains.q_learning import Memory, updated_value
 from blindspot_pp.notices import listing
 from blindspot_pp.teaching.catalog import as_learner
+from blindspot_pp.teaching.delay import Delays
 from blindspot_pp.teaching.learner import LARGEST, QLearning
 from blindspot_pp.teaching.reliability import ReliabilityShaping
 
@@ -35,6 +36,7 @@ class Agent:
 
     Args:
         teachers: A name for each teacher.
+        reaction: The least and most steps by which feedback comes late.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Agent:
         action_space: spaces.Space,
         *,
         teachers: Sequence[Hashable] = ("teacher",),
+        reaction: tuple[int, int] = (0, 0),
         seed: int | None = 0,
     ) -> None:
         self.learner = as_learner(learner)
@@ -55,6 +58,8 @@ class Agent:
         if isinstance(teachers, str | int) or not 0 < len(teachers) == len(set(teachers)):
             raise ValueError(f"teachers is {teachers!r}; give a list of different names")
         self._teachers = list(teachers)
+        least, most = require_window("reaction", reaction)
+        self._delays = [Delays(least, most) for _ in teachers] if most else []
         self._space = observation_space
         self._actions = _members(action_space)
         self._rng = np.random.default_rng(seed)
@@ -86,6 +91,8 @@ class Agent:
             self.learner, self._tables, self._row, self._legal, attended, draw
         )
         self._taken, self._due = (self._row, action.item()), "observe"
+        for delays in self._delays:
+            delays.taken(self._taken)
         return self._actions[self._taken[1]]
 
     def observe(
@@ -107,7 +114,10 @@ class Agent:
         self._due = "reset" if terminated or truncated else "choose"
 
     def feedback(self, sign: int, teacher: Hashable = None) -> None:
-        """Approve (+1) or disapprove (-1) of the last action chosen. 0 is silence."""
+        """Approve (+1) or disapprove (-1) of the last action chosen. 0 is silence.
+
+        With a `reaction`, it is about one of the actions that many steps before the last.
+        """
         if isinstance(sign, bool | np.bool_) or sign not in (-1, 0, 1):
             raise ValueError(f"feedback is {sign!r}; give +1 to approve, -1 to disapprove, or 0")
         if teacher is None and len(self._teachers) == 1:
@@ -116,12 +126,21 @@ class Agent:
             raise ValueError(f"teacher is {teacher!r}; give one of {listing(self._teachers)}")
         if self._taken is None:
             raise ValueError("this episode has no action to give feedback on; call choose() first")
-        said = (self._teachers.index(teacher), int(sign))
-        self._tables = _hear(self.learner, self._tables, self._taken, *said)
+        who, about = self._teachers.index(teacher), [(self._taken, 1.0)]
+        if self._delays:
+            about = self._delays[who].hear(int(sign), over=self._due == "reset")
+        for pair, share in about:
+            self._tables = _hear(self.learner, self._tables, pair, who, float(sign * share))
 
     def end_episode(self) -> None:
         """Take no more feedback on this episode, and update what is updated between episodes."""
         if self._taken is not None:
+            # What REPaIR has filtered cannot be taken back.
+            for who, delays in enumerate(self._delays):
+                for pair, changes in delays.revise() * (self.learner.repair is None):
+                    self._tables = _recount(
+                        self.learner, self._tables, pair, who, *changes.tolist()
+                    )
             self._tables = _end_episode(self.learner, self._tables, self._earned)
         self._taken, self._earned, self._due = None, 0.0, "reset"
 
@@ -246,6 +265,19 @@ def _hear(
 ) -> _Tables:
     (q, memory), (row, action) = tables, taken
     return q, memory.with_row(row, learner.hear(memory.row(row), action, teacher, sign))
+
+
+@_in_place
+def _recount(
+    learner: QLearning,
+    tables: _Tables,
+    pair: tuple[Array, Array],
+    who: Array,
+    down: Array,
+    up: Array,
+) -> _Tables:
+    q, memory = tables
+    return q, memory.with_tables(feedback=memory.tables["feedback"].revised(pair, who, down, up))
 
 
 @_in_place

@@ -2,8 +2,9 @@
 
 Each (observation, action) pair is an item, bad (class 0) or good (class 1), and each feedback is
 a label. Labels alone cannot tell right teachers from wrong ones: turning every class and every
-reliability around fits them equally well. The learner's own estimates of return break that tie,
-as the items' prior.
+reliability around, the *mirror*, fits them equally well. Three things weigh on that choice:
+teachers are right more often than not; the learner's estimates of return, as far as they are free
+of luck; and whole episodes in which it tried the mirror.
 """
 
 from dataclasses import dataclass
@@ -20,19 +21,25 @@ from blindspot_pp.teaching.learner import Pupil
 from blindspot_pp.teaching.tally import Tally
 
 _STRANGER = 0.7  # the reliability of a teacher who has not yet given feedback
+_GOOD_FAITH = 2.0  # the log odds that a teacher who never wavers is right, not wrong
 _PRIOR_ODDS = 3.0  # returns alone move a pair's log odds by less than this
 _NEGLIGIBLE = 0.1  # a gap in return counts for little below this share of the whole range
+_ENOUGH_REPEATED = 3  # pairs with a steady outcome, to show a world without luck
+_TEMPERATURES = 0.05, 20.0  # of the evidence from returns: with no luck, and with only luck
+_PATIENCE = 20  # unsupported episodes that halve good faith, and start trials on flat returns
+_TRIAL_EVERY = 3
 # A confused teacher repeats the same mistake, so no amount of feedback makes a pair certain.
-# Without this floor, reward could never overrule such a teacher.
+# Without this floor, reward could never overrule such a teacher. It sinks as luck grows.
 _DOUBT = 0.01
+_DOUBT_POWER = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReliabilityShaping(Pupil):
     """Weigh each teacher by an estimated reliability, which is updated after every episode.
 
-    A teacher who is right half the time is ignored, and one who is mostly wrong is read in
-    reverse. There is nothing to tune.
+    A teacher who is right half the time is ignored, and one who is shown to be mostly wrong is
+    read in reverse. There is nothing to tune.
     """
 
     def start(self, n_observations: int, n_actions: int, n_teachers: int) -> Memory:
@@ -40,35 +47,48 @@ class ReliabilityShaping(Pupil):
         pairs = (n_observations, n_actions)
         memory = memory.with_tables(
             legal=jnp.ones(pairs, bool),
-            tried=jnp.zeros(pairs, bool),
+            tries=jnp.zeros(pairs, jnp.int32),
+            varied=jnp.zeros(pairs, bool),  # whether its outcome has ever changed
             reward=jnp.zeros(pairs, jnp.float32),
             following=jnp.full(pairs, END, jnp.int32),
         )
-        return memory.with_counters(reliability=jnp.full(n_teachers, _STRANGER, jnp.float32))
+        return memory.with_counters(
+            estimate=jnp.full(n_teachers, _STRANGER, jnp.float32),  # the likelier of it and mirror
+            reliability=jnp.full(n_teachers, _STRANGER, jnp.float32),  # the mean over both
+            luck=jnp.float32(0),  # the share of repeated pairs whose outcome has varied
+            unsupported=jnp.int32(0),  # episodes in a row after which returns did not back it
+            trial=jnp.bool_(False),  # whether this episode follows the mirror
+            earnings=jnp.zeros((2, 3), jnp.float32),  # see `_with_episode`
+        )
 
     def chances(self, row: Memory, q: Array, legal: Array, attended: Array) -> Array:
-        evidence = _evidence(row.tables["feedback"], row.counters["reliability"])
-        good = kernel.posterior(evidence, 0.0)[0][:, 1]
-        return self._boltzmann(q, legal, jnp.log(_DOUBT + (1 - 2 * _DOUBT) * good))
+        bad, good = _evidence(row.tables["feedback"], row.counters["estimate"]).T
+        log_good = jax.nn.log_sigmoid(jnp.where(row.counters["trial"], bad - good, good - bad))
+        floor = jnp.log(_DOUBT) * (1 + _DOUBT_POWER * row.counters["luck"] ** 2)
+        return self._boltzmann(q, legal, jnp.logaddexp(floor, log_good))
 
     def observe(self, row: Memory, action: Array, reward: Array, following: Array) -> Memory:
-        taken = jnp.arange(row.tables["tried"].size) == action
-        latest: dict = {"tried": True, "reward": reward, "following": following}
-        return row.with_tables(**{k: jnp.where(taken, v, row.tables[k]) for k, v in latest.items()})
+        was, taken = row.tables, jnp.arange(row.tables["tries"].size) == action
+        changed = (was["tries"] > 0) & ((was["reward"] != reward) | (was["following"] != following))
+        latest = {"reward": reward, "following": following, "tries": was["tries"] + 1}
+        latest["varied"] = was["varied"] | changed
+        return row.with_tables(**{k: jnp.where(taken, v, was[k]) for k, v in latest.items()})
 
     def end_episode(self, memory: Memory, q: Array, earned: Array) -> Memory:
         @sequential_vmap  # XLA sums over short axes four times as fast one run at a time
-        def updated(tables: dict, q: Array, reliability: Array) -> Array:
+        def updated(tables: dict, q: Array, counters: dict, earned: Array) -> dict:
             # A pair's own Q value sinks from its start at 0 with every use, which would count
             # against whatever the teacher recommends. Looking one step ahead avoids that.
             value = jnp.where(tables["legal"], q, -jnp.inf).max(axis=1)
             ahead = jnp.where(tables["following"] == END, 0, value[tables["following"]])
-            prior = prior_from_returns(tables["reward"] + self.discount * ahead, tables["tried"])
-            return refit(tables["feedback"], prior, reliability)
+            tries = tables["tries"]
+            prior = prior_from_returns(tables["reward"] + self.discount * ahead, tries > 0)
+            repeated = jnp.maximum((tries > 1).sum(), _ENOUGH_REPEATED)
+            luck = 1 - ((tries > 1) & ~tables["varied"]).sum() / repeated
+            return _reconsider(tables["feedback"], prior, luck, counters, earned)
 
         memory = super().end_episode(memory, q, earned)
-        reliability = updated(memory.tables, q, memory.counters["reliability"])
-        return memory.with_counters(reliability=reliability)
+        return memory.with_counters(**updated(memory.tables, q, memory.counters, earned))
 
     def _note(self, row: Memory, taken: Array, legal: Array, attended: Array) -> Memory:
         return super()._note(row, taken, legal, attended).with_tables(legal=legal)
@@ -87,23 +107,73 @@ def prior_from_returns(returns: Array, tried: Array) -> Array:
 
 
 def refit(feedback: Tally, prior: Array, reliability: Array) -> Array:
-    """Two EM steps, from the last estimate or its mirror image, whichever is likelier."""
+    """Two EM steps."""
     cells, counts = _labels(feedback)
-    log_prior = jnp.log(jnp.stack([1 - prior.ravel(), prior.ravel()], axis=1))
-
-    def maximise(proba: Array) -> Array:
+    for _ in range(2):
+        proba = kernel.posterior(_evidence(feedback, reliability), _log_prior(prior))[0]
         totals = jnp.zeros((len(cells), 2), proba.dtype)
         totals = kernel.accumulate(totals, proba, jnp.broadcast_to(cells, counts.shape), counts)
         confusion = kernel.by_annotator(totals, 2)
         right, given = jnp.trace(confusion, axis1=1, axis2=2), confusion.sum(axis=(1, 2))
-        # The cap only matters after millions of labels, when float32 would round to 1.
-        return jnp.where(given > 0, jnp.minimum((1 + right) / (2 + given), 1 - 1e-6), _STRANGER)
+        # The limits only matter after millions of labels, when float32 would round to 0 or 1.
+        share = jnp.clip((1 + right) / (2 + given), 1e-6, 1 - 1e-6)
+        reliability = jnp.where(given > 0, share, _STRANGER)
+    return reliability
 
+
+def support(feedback: Tally, prior: Array, reliability: Array) -> Array:
+    """The log likelihood ratio of an estimate to its mirror."""
     evidence = _evidence(feedback, reliability)
-    proba, fit = kernel.posterior(evidence, log_prior)
-    mirrored, mirrored_fit = kernel.posterior(evidence[:, ::-1], log_prior)
-    reliability = maximise(jnp.where((mirrored_fit - fit).sum() > 1e-3, mirrored, proba))
-    return maximise(kernel.posterior(_evidence(feedback, reliability), log_prior)[0])
+    fit, mirrored = (
+        kernel.posterior(e, _log_prior(prior))[1] for e in (evidence, evidence[:, ::-1])
+    )
+    return (fit - mirrored).sum()
+
+
+def _reconsider(feedback: Tally, prior: Array, luck: Array, was: dict, earned: Array) -> dict:
+    """Refit the estimate, keep it or its mirror, and say if the next episode is a trial."""
+    estimate = refit(feedback, prior, was["estimate"])
+    spoke = (feedback.up + feedback.down).sum(axis=(0, 1)) > 0
+    earnings = _with_episode(was["earnings"], was["trial"], earned)
+    by_steps, by_episodes = support(feedback, prior, estimate), _advantage(earnings)
+    faith = _GOOD_FAITH * ((2 * estimate - 1) * spoke).sum() / (1 + was["unsupported"] / _PATIENCE)
+    least, most = _TEMPERATURES
+    log_odds = faith + by_steps / (least + most * luck) + by_episodes
+    turn = log_odds < 0
+    estimate = jnp.where(turn & spoke, 1 - estimate, estimate)
+    sure = jnp.where(spoke, jax.nn.sigmoid(jnp.abs(log_odds)), 1)
+
+    unsupported = jnp.where(jnp.where(turn, -by_steps, by_steps) > 1e-3, 0, was["unsupported"] + 1)
+    due = (unsupported >= jnp.where((prior == 0.5).all(), _PATIENCE, 1)) & ~turn
+    return {
+        "estimate": estimate,
+        "reliability": sure * estimate + (1 - sure) * (1 - estimate),
+        "luck": luck,
+        "unsupported": unsupported,
+        "trial": due & (unsupported % _TRIAL_EVERY == 0) & (by_episodes < 1),
+        "earnings": jnp.where(turn, earnings[::-1], earnings),
+    }
+
+
+def _with_episode(earnings: Array, trial: Array, earned: Array) -> Array:
+    """(estimate or mirror, 3): the count of episodes, their mean return and summed squared gaps."""
+    side = trial.astype(jnp.int32)
+    count, mean, squares = earnings[side]
+    gap = jnp.clip(earned, -1e15, 1e15) - mean  # so that its square fits float32
+    moved = jnp.stack([count + 1, mean + gap / (count + 1), squares + gap**2 * count / (count + 1)])
+    return earnings.at[side].set(moved)
+
+
+def _advantage(earnings: Array) -> Array:
+    """The log odds that the estimate earns more than its mirror: half a score test's statistic."""
+    counts, means, squares = earnings.T
+    gap = means[0] - means[1]
+    explained = gap**2 * counts.prod() / counts.sum()
+    return jnp.sign(gap) * (counts.sum() - 1) * explained / (explained + squares.sum() + 1e-30) / 2
+
+
+def _log_prior(prior: Array) -> Array:
+    return jnp.log(jnp.stack([1 - prior.ravel(), prior.ravel()], axis=1))
 
 
 def _labels(feedback: Tally) -> tuple[Array, Array]:

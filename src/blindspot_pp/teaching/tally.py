@@ -31,12 +31,21 @@ class Tally(NamedTuple):
         return (self.up + self.down).sum(axis=-1)
 
     def add(self, action: Array, teacher: Array | int, sign: Array) -> "Tally":
-        """One more feedback, on one observation's actions. A sign of 0 changes nothing."""
+        """One more feedback, on one observation's actions. `sign` may be 0, or a share of ±1."""
         n_actions, n_teachers = self.up.shape
         taken = (jnp.arange(n_actions) == action) & (sign != 0)
         cell = taken[:, None] & (jnp.arange(n_teachers) == teacher)[None]
-        model = jnp.where(taken, self.model + RATE * (sign - self.model), self.model)
-        return Tally(self.down + (cell & (sign < 0)), self.up + (cell & (sign > 0)), model)
+        rate = 1 - (1 - RATE) ** jnp.abs(sign)
+        model = jnp.where(taken, self.model + rate * (jnp.sign(sign) - self.model), self.model)
+        down, up = jnp.maximum(-sign, 0), jnp.maximum(sign, 0)
+        return Tally(self.down + jnp.where(cell, down, 0), self.up + jnp.where(cell, up, 0), model)
+
+    def revised(self, pair: tuple[Array, Array], teacher: Array, down: Array, up: Array) -> "Tally":
+        """With one pair's counts changed by these amounts. H takes their mean, in no order."""
+        downs, ups = self.down.at[(*pair, teacher)].add(down), self.up.at[(*pair, teacher)].add(up)
+        row = Tally(downs[pair], ups[pair], self.model[pair])
+        mean = row.net / jnp.maximum(row.given, 1e-6) * (1 - (1 - RATE) ** row.given)
+        return Tally(downs, ups, self.model.at[pair].set(mean))
 
     def then(self, later: "Tally") -> "Tally":
         """This feedback followed by `later`."""

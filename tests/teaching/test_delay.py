@@ -1,0 +1,51 @@
+import gymnasium
+import numpy as np
+import pytest
+
+from blindspot_pp.teaching import Agent
+from blindspot_pp.teaching.delay import Delays
+
+ROUTES = {0: [1, 2], 1: [2], 2: [1], 3: [0], 4: [1], 6: [1], 8: [2], 9: [1, 2], 10: [1]}
+
+
+def success(reaction, seed):
+    env, due, rewards = gymnasium.make("FrozenLake-v1", is_slippery=False), [0, 0], []
+    agent = Agent("ps", env.observation_space, env.action_space, reaction=reaction, seed=seed)
+    for _ in range(60):
+        cell, ends = env.reset()[0], ()
+        agent.reset(cell)
+        while not any(ends):
+            action = agent.choose()
+            due.append(1 if action in ROUTES.get(cell, [2]) else -1)
+            cell, reward, *ends, _ = env.step(action)
+            agent.observe(cell, reward, *ends)
+            agent.feedback(due.pop(0))
+        rewards.append(reward)
+    return np.mean(rewards[-20:])
+
+
+@pytest.mark.parametrize("reaction", [(2, 2), (1, 3)])
+def test_feedback_two_steps_late_still_teaches(reaction):
+    assert np.median([success(reaction, seed) for seed in range(5)]) >= 0.8
+
+
+def test_a_known_delay_names_one_action_even_after_the_episode_is_over():
+    delays = Delays(2, 2)
+    for row in range(4):
+        delays.taken((row, 0))
+    heard = [delays.hear(1, over=True) for _ in range(4)]
+    assert heard == [[((row, 0), pytest.approx(1))] for row in (1, 2, 3)] + [[]]
+
+
+def test_hindsight_finds_planted_opinions_through_a_varying_delay():
+    rng = np.random.default_rng(0)
+    delays, opinions, rows = Delays(1, 3), rng.choice([-1, 1], 10), rng.integers(10, size=900)
+    net = np.zeros(10)
+    for step, row in enumerate(rows):
+        delays.taken((row, 0))
+        sign = opinions[rows[step - rng.integers(1, 4)]]
+        for (about, _), share in delays.hear(sign, over=False):
+            net[about] += sign * share
+    for (about, _), (down, up) in delays.revise():
+        net[about] += up - down
+    assert np.sign(net).tolist() == opinions.tolist()
