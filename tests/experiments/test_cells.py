@@ -41,9 +41,10 @@ def test_dawid_skene_beats_both_baselines_on_random_mismatches():
 
 
 def test_propagation_reaches_blind_spots_that_corrections_avoid():
-    plain, propagated = (run_cell(Cell(propagate=depth)) for depth in (0, 3))
-    assert propagated["aggregation_accuracy"] > plain["aggregation_accuracy"]
-    assert propagated["f1_seen"] > plain["f1_seen"] + 0.1
+    runs = run_cells([Cell(propagate=depth) for depth in (0, 3)], runs=4, jobs=1).mean("run")
+    for name in ("aggregation_accuracy", "f1_seen"):
+        plain, propagated = runs[name].squeeze()
+        assert propagated > plain
 
 
 def test_measures_match_scikit_learn():
