@@ -1,10 +1,9 @@
-"""Measure the detector's decisions: against the paper's pipeline, on planted data, and guarding.
+"""Measure the detector's decisions: against the paper's pipeline, and on planted data.
 
 Run: python benchmarks/detector.py [SECTION ...] [--cache DIR]
 """
 
 import argparse
-import runpy
 import warnings
 from functools import partial
 from itertools import product
@@ -22,7 +21,6 @@ from blindspot_pp.experiments import Cell, evaluate, run_cells
 from blindspot_pp.experiments.cells import GAMES, ORACLES, gather
 from blindspot_pp.oil import oracle_in_the_loop
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "guarded_mountain_car.py"
 CONDITIONS = list(product(GAMES, ORACLES, ["C", "D-A", "D-AM", "R-A", "R-AM"]))
 RUNS = 25
 
@@ -42,22 +40,24 @@ def regret(options):
     ideal = [oracle_in_the_loop(oracle.game, oracle.blind_spots).query_rate for oracle in oracles]
     rates = [paper.query_rate.mean("run"), best.query_rate.mean("run"), ideal]
     figures = np.column_stack(regrets + rates)
-    names = [*(", ".join(condition) for condition in CONDITIONS), "**mean**"]
+    names = [*(", ".join(pair) for pair in product(GAMES, ORACLES)), "**mean**"]
+    means = [*figures.reshape(len(names) - 1, -1, 6).mean(axis=1), figures.mean(axis=0)]
     print_table(
-        ["Cell", "Regret: paper", "best", "best, 1,000 labels", "Asked: paper", "best", "truth"],
+        ["Game", "Regret: paper", "best", "best, 1,000 labels", "Asked: paper", "best", "truth"],
         [
             [name, *(f"{abs(x):.3f}" for x in row[:3]), *(f"{x:.0%}" for x in row[3:])]
-            for name, row in zip(names, [*figures, figures.mean(axis=0)], strict=True)
+            for name, row in zip(names, means, strict=True)
         ],
     )
-    print(f"Mean regret, best over paper: {figures[:, 1].mean() / figures[:, 0].mean():.2f}")
-    print(f"Largest excess over paper in a cell: {(figures[:, 1] - figures[:, 0]).max():+.3f}")
-    for name in ("f1_seen", "f1_unseen"):
-        print(f"Mean {name}: paper {paper[name].mean():.2f}, best {best[name].mean():.2f}")
+    excess = max(0.0, (figures[:, 1] - figures[:, 0]).max())
+    print(f"The largest excess over the paper's regret, for any type of feedback, is {excess:.3f}.")
+    for name in ("seen", "unseen"):
+        ours, theirs = (runs[f"f1_{name}"].mean() for runs in (best, paper))
+        print(f"Mean F1 on {name} observations is {ours:.2f}, against {theirs:.2f}.")
     for place, cell in enumerate(cells("best", 4000)):
         if cell.feedback == "D-A":
             figures[place, 1] = np.mean([regret_of_verdicts(cell, run) for run in range(RUNS)])
-    print(f"Mean regret if D-A's mismatches are not used: {figures[:, 1].mean():.3f}\n")
+    print(f"Without D-A's mismatches, mean regret is {figures[:, 1].mean():.3f}.\n")
 
 
 def regret_of_verdicts(cell, run):
@@ -148,24 +148,7 @@ def forest():
     return RandomForestClassifier(min_samples_leaf=5, random_state=0)
 
 
-def example(_):
-    """The runnable example, with ten different sets of feedback."""
-    script = runpy.run_path(str(EXAMPLE))
-    drive = partial(script["drive"], episodes=100)
-    never, always = (drive(lambda _, ask=ask: ask)[0] for ask in (False, True))
-    reward, asked = np.array([drive(script["learn"](seed)) for seed in range(10)]).T
-    recovered = (reward - never) / (always - never)
-    print(f"Never asking returns {never:.1f}, and always asking {always:.1f}.\n")
-    print_table(
-        ["Guarded", "Mean", "Worst"],
-        [
-            ["Gap recovered", f"{recovered.mean():.0%}", f"{recovered.min():.0%}"],
-            ["Steps asked", f"{asked.mean():.0%}", f"{asked.max():.0%}"],
-        ],
-    )
-
-
-SECTIONS = {section.__name__: section for section in (regret, suggestions, planted, example)}
+SECTIONS = {section.__name__: section for section in (regret, suggestions, planted)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -175,5 +158,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     warnings.simplefilter("ignore", BlindspotWarning)
     for name in options.sections or SECTIONS:
-        print(f"## {name}\n")
         SECTIONS[name](options)

@@ -10,7 +10,8 @@ import warnings
 import gymnasium as gym
 import numpy as np
 from common import print_table, timed
-from detector import EXAMPLE, Exact, cells, forest, in_disc
+from detector import Exact, cells, forest, in_disc
+from hidden_changes import EXAMPLE
 from threadpoolctl import threadpool_limits
 
 from blindspot_pp import BlindspotWarning

@@ -56,7 +56,9 @@ def learn(seed=0, n_labels=4_000):
     env, expert = make_task()
     log = collect_corrections(env, agent, expert, n_labels, seed=seed)
     observations = pd.DataFrame(log.observations, columns=["position", "velocity"])
-    return BlindSpotDetector(constrained=True).fit(observations, log.feedback)
+    return BlindSpotDetector(constrained=True).fit(
+        observations, log.feedback, episodes=log.episodes
+    )
 
 
 def drive(detector, seed=1_000, episodes=50):

@@ -87,3 +87,71 @@ def test_misuse_is_named():
     words = gym.wrappers.TransformObservation(Corridor(), lambda _: "north", None)
     with pytest.raises(TypeError, match="'north' is not made of numbers"):
         collect_corrections(words, agent, expert, 5)
+
+
+def test_no_function_can_change_what_another_sees_or_returned():
+    shared = np.zeros(1)
+
+    def scribbling(policy):
+        def act(cell):
+            shared[:] = policy(cell)
+            cell += 100
+            return shared
+
+        return act
+
+    log = collect_corrections(Corridor(), scribbling(agent), scribbling(expert), 6)
+    assert log.observations.ravel().tolist() == [0, 2, 4, 5, 0, 2]
+    assert log.feedback.tolist() == [1, 1, 0, 0, 1, 1]
+    assert log.episodes.tolist() == [0, 0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("action", [1, 1.0, [1], np.ones((1, 1)), np.int8(1), True])
+def test_an_action_is_understood_in_any_form(action):
+    assert not collect_corrections(Corridor(), lambda _: action, agent, 5).feedback.any()
+
+
+@pytest.mark.parametrize("action", [None, 1.5, 7, np.nan, "1", [0.2, 0.7, 0.1], {"action": 1}])
+def test_anything_else_is_refused(action):
+    with pytest.raises(ValueError, match=r"the policy returned .* must return just an action"):
+        collect_corrections(Corridor(), lambda _: action, expert, 5)
+
+
+def test_a_simulated_person_is_late_holds_misses_and_slips():
+    def labels(n, **habits):
+        wrong_at_first = lambda cell: 2 if cell[0] == 0 else 1  # noqa: E731
+        log = collect_corrections(Corridor(), agent, wrong_at_first, n, **habits)
+        return log.feedback, log.observations[:, 0], log.exact.any()
+
+    late, _, exact = labels(12, reaction=(2, 2), hold=3)
+    assert (late.tolist(), exact) == ([0, 0, 1, 1, 1, 0] * 2, False)
+    taken, cell, _ = labels(6000, miss=0.3, slip=0.1)
+    assert taken[cell == 0].mean() == pytest.approx(1 - 0.3 * 0.9, abs=0.06)
+    assert taken[cell > 0].mean() == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode))
+def test_a_vector_environment_gives_whole_episodes_in_order(mode):
+    envs = gym.vector.SyncVectorEnv([Corridor] * 2, autoreset_mode=mode)
+    log = collect_corrections(envs, lambda _: [1, 3], lambda _: [2, 3], 12)
+    episodes = np.split(
+        np.c_[log.observations, log.feedback], np.diff(log.episodes).nonzero()[0] + 1
+    )
+    slow, fast = [[0, 1], [2, 1], [4, 1]], [[0, 0], [3, 0]]
+    assert [episode.tolist() for episode in episodes[:4]] == [slow, fast, fast, slow]
+    assert len(log.feedback) == 12
+
+
+def test_any_space_that_flattens_gives_named_columns():
+    spaces = gym.spaces
+    space = spaces.Dict(
+        at=spaces.Box(0, 1, (2,)),
+        hand=spaces.Dict(keys=spaces.MultiBinary(1), pair=spaces.Tuple([spaces.Discrete(3)])),
+        mission=spaces.Text(2, charset="ab"),
+        tool=spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (1,))]),
+        seed=0,
+    )
+    env = gym.wrappers.TransformObservation(Corridor(), lambda _: space.sample(), space)
+    table = collect_corrections(env, agent, agent, 20).observations
+    assert list(table)[:6] == ["at[0]", "at[1]", "hand.keys", "hand.pair[0]", "mission", "tool[0]"]
+    assert len(table.query("`at[0]` >= 0 and `hand.pair[0]` < 3")) == 20

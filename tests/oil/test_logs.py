@@ -32,6 +32,15 @@ def test_columns_can_be_named():
     assert log.exact is None
 
 
+def test_categories_gaps_and_episodes_are_kept():
+    log = read("run,episode,x,sky,feedback\na,1,N/A,rain,0\na,,2,,1\nb,1,,sun,0\n")
+    assert log.observations.fillna({"x": -1, "sky": "?"}).to_dict("list") == {
+        "x": [-1, 2, -1],
+        "sky": ["rain", "?", "sun"],
+    }
+    assert log.episodes.tolist() == [0, 0, 1]
+
+
 def test_rows_without_feedback_are_left_out_aloud():
     with pytest.warns(BlindspotWarning, match="left out 1 of 3 rows"):
         log = read("x,feedback\n1,0\n2,\n3,1\n")
@@ -47,7 +56,6 @@ def test_rows_without_feedback_are_left_out_aloud():
         ("x,feedback\n1,\n", "there is no feedback"),
         ("x,feedback\n1,0\n2,-1\n", "'feedback' holds -1 in data row 2"),
         ("x,feedback\n1,yes\n", "'feedback' holds 'yes' in data row 1"),
-        ("x,feedback\n1,0\n,1\n", "'x' is empty in data row 2"),
         ("x,feedback\n1,0\nfar,1\n", "'x' holds 'far' in data row 2"),
         ("x,feedback,exact\n1,0,\n", "'exact' is empty in data row 1"),
     ],

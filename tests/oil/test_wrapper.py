@@ -2,13 +2,14 @@ import runpy
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
 from sklearn.tree import DecisionTreeClassifier
 
 from blindspot_pp.classifier import BlindSpotDetector
-from blindspot_pp.oil import AskForHelp
+from blindspot_pp.oil import AskForHelp, collect_corrections
 
 LEFT, DOWN, RIGHT = 0, 1, 2
 
@@ -80,3 +81,66 @@ def test_the_example_recovers_most_of_the_gap_with_few_queries(capsys):
     assert always - never > 20
     assert (guarded - never) / (always - never) >= 0.8
     assert int(lines[1][-3].rstrip("%")) <= 30
+
+
+def test_it_holds_counts_handovers_and_logs_only_what_the_expert_saw():
+    env = AskForHelp(lake(), lambda cell: cell == 1, expert=lambda cell: RIGHT, hold=3)
+    for _ in range(2):
+        env.reset(seed=0)
+        asked = [env.step(action)[-1]["asked"] for action in (RIGHT, RIGHT, LEFT, RIGHT, LEFT)]
+        assert asked == [False, True, True, True, False]
+    assert (env.handovers, env.queries) == (2, 6)
+    assert env.log.observations.ravel().tolist() == [1, 2, 3] * 2
+    assert env.log.feedback.tolist() == [0, 1, 0] * 2
+    both = collect_corrections(lake(), lambda _: LEFT, lambda _: LEFT, 2) + env.log
+    assert both.episodes.tolist() == [0, 0, 1, 1, 1, 2, 2, 2]
+    assert [len(part) for part in both] == [8, 8, 8]
+
+
+@pytest.mark.parametrize("fault", [{"x": np.nan}, {"x": np.inf}, {"x": None}, {}])
+@pytest.mark.parametrize("model", [BlindSpotDetector(), DecisionTreeClassifier()])
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_it_hands_over_on_an_observation_that_it_cannot_score(fault, model):
+    sensed = gym.wrappers.TransformObservation(
+        lake(), lambda cell: {"y": 0, **(fault if cell == 1 else {"x": cell})}, None
+    )
+    model.fit(pd.DataFrame({"x": [0, 1, 2, 3] * 20, "y": 0}), [0, 0, 0, 1] * 20)
+    env = AskForHelp(sensed, model, lambda _: RIGHT)
+    env.reset(seed=0)
+    assert [env.step(RIGHT)[-1]["asked"] for _ in range(5)] == [False, True, False, True, True]
+    assert env.unscored == 1
+    assert env.log.observations["x"].tolist()[-2:] == [3, 3]
+
+
+def test_a_detector_for_other_observations_is_an_error():
+    env = AskForHelp(lake(), BlindSpotDetector().fit([[0, 0], [1, 1]] * 20, [0, 1] * 20), int)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="expecting 2 features"):
+        env.step(RIGHT)
+
+
+def test_keys_and_text_go_from_the_log_to_the_rules_and_the_guard():
+    space = gym.spaces.Dict(side=gym.spaces.Text(5), noise=gym.spaces.Discrete(2))
+    env = gym.wrappers.TransformObservation(
+        lake(), lambda cell: {"side": "far" if cell % 4 else "near", "noise": cell % 2}, space
+    )
+    expert = lambda seen: LEFT if seen["side"] == "far" else RIGHT  # noqa: E731
+    log = collect_corrections(env, lambda _: RIGHT, expert, 200)
+    detector = BlindSpotDetector().fit(log.observations.assign(noise=[0, 0, 1, 1] * 50), *log[1:])
+    assert detector.rules()[0].query in ("side == 'far'", "side != 'near'")
+    guard = AskForHelp(env, detector, expert)
+    guard.reset(seed=0)
+    assert [guard.step(RIGHT)[-1]["asked"] for _ in range(3)] == [False, True, False]
+    assert (log + guard.log).observations.side.iloc[-1] == "far"
+
+
+def test_each_lane_of_a_vector_is_guarded_as_it_would_be_alone():
+    detector = DecisionTreeClassifier().fit([[0], [1], [2]], [0, 1, 0])
+    envs = AskForHelp(gym.vector.SyncVectorEnv([lake] * 2), detector, lambda _: [DOWN, DOWN])
+    envs.reset(seed=0)
+    infos = [envs.step(np.array([RIGHT, LEFT]))[-1] for _ in range(5)]
+    # The expert walks into a hole, and the step after that only resets the lane.
+    assert [info["asked"].tolist() for info in infos] == [[x, False] for x in (0, 1, 0, 0, 1)]
+    assert infos[1]["action"].tolist() == [DOWN, LEFT]
+    assert (envs.steps, envs.queries, envs.log.episodes.tolist()) == (9, 2, [0, 2])
+    assert isinstance(envs, gym.vector.VectorEnv)

@@ -1,5 +1,7 @@
 """The `best` pipeline: the detector, with its default settings on every domain."""
 
+import warnings
+
 import numpy as np
 
 from blindspot_pp.classifier import BlindSpotDetector
@@ -14,8 +16,12 @@ def best(feedback: Feedback, seed: int) -> BlindSpotDetector:
     """
     shown = feedback.source == "D-A"
     confirmed = np.flatnonzero(shown & (feedback.label == 1))
-    return BlindSpotDetector(random_state=seed).fit(
-        np.vstack([feedback.features, feedback.features[confirmed]]),
-        np.append(np.where(shown, feedback.reviewed, feedback.label), feedback.label[confirmed]),
-        np.append(feedback.exact & ~shown, feedback.exact[confirmed]),
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the miss rate is unknown")  # runs are scored exactly
+        return BlindSpotDetector(random_state=seed).fit(
+            np.vstack([feedback.features, feedback.features[confirmed]]),
+            np.append(
+                np.where(shown, feedback.reviewed, feedback.label), feedback.label[confirmed]
+            ),
+            np.append(feedback.exact & ~shown, feedback.exact[confirmed]),
+        )

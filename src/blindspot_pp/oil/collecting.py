@@ -1,50 +1,76 @@
 """Collects feedback on an agent from an expert, in any Gymnasium environment."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
 
-from blindspot_pp.arguments import require_whole
-from blindspot_pp.oil.features import as_row
-from blindspot_pp.oil.logs import FeedbackLog
+from blindspot_pp.arguments import require_whole, require_window, require_within
+from blindspot_pp.oil.lanes import Judge, Lanes, Policy, require_function
+from blindspot_pp.oil.logs import FeedbackLog, Step, log_of
 from blindspot_pp.progress import progress
-
-Policy = Callable[[Any], Any]
-Judge = Callable[[Any, Any], Any]
 
 
 def collect_corrections(
-    env: gym.Env,
+    env: gym.Env | VectorEnv,
     policy: Policy,
     expert: Policy,
     n_labels: int,
     *,
     acceptable: Judge | None = None,
     tolerance: float = 1e-6,
+    reaction: tuple[int, int] = (0, 0),
+    hold: int = 1,
+    miss: float = 0.0,
+    slip: float = 0.0,
     seed: int | None = 0,
 ) -> FeedbackLog:
-    """The agent acts, and the expert takes over each step on which its action is unacceptable.
+    """The agent acts, and the expert takes over when its action is unacceptable.
 
-    `acceptable(observation, action)` judges the agent's action. Without it the expert accepts only
-    its own action, to within `tolerance` in every component. The feedback is exact either way.
+    A step is labelled 1 if the expert took it. By default the expert is instant and never errs, so
+    the feedback is exact. The last four settings before `seed` simulate a person.
+
+    Args:
+        acceptable: `acceptable(observation, action)` judges the agent's action. Without it the
+            expert accepts only its own action, to within `tolerance` in every component.
+        reaction: The least and most steps from a mistake to the takeover.
+        hold: The steps that a takeover lasts.
+        miss: The chance that a mistaken step goes unnoticed.
+        slip: The chance, on each step, of a takeover for no reason.
     """
+    require_within("miss", miss, 0, 1)
+    require_within("slip", slip, 0, 1)
+    habits = require_window("reaction", reaction), require_whole("hold", hold, 1), miss, slip
+    # A stream of its own: the environment's starts from the same seed.
+    rng = np.random.default_rng(None if seed is None else [seed, 1])
+    supervisors: dict[int, _Supervisor] = defaultdict(lambda: _Supervisor(*habits, rng))
 
-    def step(observation: Any) -> tuple[bool, Any]:
-        action = policy(observation)
-        if acceptable is not None:
-            return (
-                (False, action) if acceptable(observation, action) else (True, expert(observation))
-            )
-        correction = expert(observation)
-        return (True, correction) if _differ(action, correction, tolerance) else (False, action)
+    def step(lanes: Lanes) -> tuple[list[bool], list[Any]]:
+        actions, better = lanes.act(policy, "policy"), None
+        if acceptable is None:
+            better = lanes.act(expert, "expert")
+            mistakes = lanes.mismatches(actions, better, tolerance)
+        else:
+            mistakes = lanes.rejected(acceptable, actions)
+        taken = [
+            not idle and supervisors[episode].takes(mistake)
+            for episode, idle, mistake in zip(lanes.episode, lanes.idle, mistakes, strict=True)
+        ]
+        if any(taken):
+            better = better or lanes.act(expert, "expert")
+            actions = [b if t else a for a, b, t in zip(actions, better, taken, strict=True)]
+        return taken, actions
 
-    return _collect(env, step, n_labels, seed, exact=True)
+    exact = not max(reaction) and hold == 1 and not slip
+    return _collect(env, policy, expert, step, n_labels, seed, exact=exact)
 
 
 def collect_demonstrations(
-    env: gym.Env,
+    env: gym.Env | VectorEnv,
     policy: Policy,
     expert: Policy,
     n_labels: int,
@@ -59,43 +85,65 @@ def collect_demonstrations(
     the feedback is exact only if `acceptable(observation, action)` is there to review each one.
     """
 
-    def step(observation: Any) -> tuple[bool, Any]:
-        action, shown = policy(observation), expert(observation)
-        mismatch = _differ(action, shown, tolerance)
-        return mismatch and not (acceptable is not None and acceptable(observation, action)), shown
+    def step(lanes: Lanes) -> tuple[list[bool], list[Any]]:
+        actions, shown = lanes.act(policy, "policy"), lanes.act(expert, "expert")
+        labels = lanes.mismatches(actions, shown, tolerance)
+        if acceptable is not None and any(labels):
+            labels = np.logical_and(labels, lanes.rejected(acceptable, actions)).tolist()
+        return labels, shown
 
-    return _collect(env, step, n_labels, seed, exact=acceptable is not None)
+    return _collect(env, policy, expert, step, n_labels, seed, exact=acceptable is not None)
+
+
+@dataclass
+class _Supervisor:
+    """A simulated person, watching one episode. Mistakes go unheeded while a takeover is due."""
+
+    reaction: tuple[int, int]
+    hold: int
+    miss: float
+    slip: float
+    rng: np.random.Generator
+    due_in: int = -1  # negative while no takeover is due
+    holding: int = 0
+
+    def takes(self, mistake: bool) -> bool:
+        """Whether the supervisor has the controls on this step."""
+        if not self.holding:
+            if mistake and self.due_in < 0 and self.rng.random() >= self.miss:
+                self.due_in = int(self.rng.integers(*self.reaction, endpoint=True))
+            if self.due_in and self.rng.random() >= self.slip:
+                self.due_in -= 1
+                return False
+            self.due_in, self.holding = -1, self.hold
+        self.holding -= 1
+        return True
 
 
 def _collect(
-    env: gym.Env,
-    step: Callable[[Any], tuple[bool, Any]],
+    env: gym.Env | VectorEnv,
+    policy: Policy,
+    expert: Policy,
+    step: Callable[[Lanes], tuple[list[bool], list[Any]]],
     n_labels: int,
     seed: int | None,
     *,
     exact: bool,
 ) -> FeedbackLog:
-    """Run episodes until there are `n_labels`. `step` gives a label and the action to take."""
+    """Run episodes until there are `n_labels`. `step` gives each lane's label and action."""
     require_whole("n_labels", n_labels, 1)
-    rows, labels = [], []
-    observation, _ = env.reset(seed=seed)
+    require_function("policy", policy)
+    require_function("expert", expert)
+    lanes, steps = Lanes(env), list[Step]()
+    lanes.reset(seed)
     with progress("Collecting feedback", n_labels) as advance:
-        for _ in range(n_labels):
-            rows.append(as_row(observation))
-            label, action = step(observation)
-            labels.append(label)
-            observation, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                observation, _ = env.reset()
-            advance()
-    return FeedbackLog(np.array(rows), np.array(labels, dtype=int), np.full(n_labels, exact))
-
-
-def _differ(action: Any, other: Any, tolerance: float) -> bool:
-    first, second = as_row(action), as_row(other)
-    if first.shape != second.shape:
-        raise ValueError(
-            f"the policy gave the action {action!r:.60} and the expert {other!r:.60}; "
-            "both must return just an action of the environment"
-        )
-    return not (np.abs(first - second) <= tolerance).all()
+        while len(steps) < n_labels:
+            labels, actions = step(lanes)
+            for lane, label in enumerate(labels):
+                if not lanes.idle[lane] and len(steps) < n_labels:
+                    steps.append(Step(lanes.episode[lane], lanes.observations[lane], label))
+                    advance()
+            ended = np.logical_or(*lanes.step(actions)[2:4])
+            if lanes.autoreset == AutoresetMode.DISABLED and ended.any():
+                lanes.reset(options={"reset_mask": ended} if lanes.vector else None)
+    return log_of(steps, lanes.observation_space, exact=exact)

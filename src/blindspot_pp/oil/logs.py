@@ -1,15 +1,17 @@
 """Feedback on an agent as a table, and reading it from a log file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.features.columns import kind_of, numbers, refuse
 from blindspot_pp.labels.columns import plain_name, require_column
 from blindspot_pp.labels.files import read_table
 from blindspot_pp.notices import listing, warn
+from blindspot_pp.oil.spaces import as_table
 
 _FEEDBACK_NAMES = ("feedback", "unacceptable", "label", "corrected", "mismatch")
 # As features these would make every step look new, or leak what happened after it.
@@ -22,12 +24,69 @@ _ANSWERS = _FLAGS | {"no": 0, "yes": 1}
 _VERDICTS = _FLAGS | {"acceptable": 0, "unacceptable": 1}
 
 
-class FeedbackLog(NamedTuple):
-    """One row per label, in the order that `BlindSpotDetector.fit(*log)` takes."""
-
-    observations: np.ndarray | pd.DataFrame
+class _Labels(NamedTuple):
+    observations: Any
     feedback: np.ndarray  # 1 for unacceptable
     exact: np.ndarray | None
+
+
+class FeedbackLog(_Labels):
+    """One row per label, as `BlindSpotDetector.fit(*log, episodes=log.episodes)` takes them.
+
+    `log + other` has the rows of both, and keeps their episodes apart.
+    """
+
+    episodes: np.ndarray | None = None
+
+    def __new__(cls, observations: Any, feedback: Any, exact: Any, episodes: Any = None) -> Self:
+        log = super().__new__(cls, observations, feedback, exact)
+        log.episodes = episodes
+        return log
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, FeedbackLog):
+            return NotImplemented
+        if not (len(self.feedback) and len(other.feedback)):
+            return self if len(self.feedback) else other
+        if (self.exact is None) != (other.exact is None):
+            raise ValueError("only one of the logs says which rows are exact; say so in both")
+        exact = None if self.exact is None else np.concatenate([self.exact, other.exact])
+        episodes = None
+        if self.episodes is not None and other.episodes is not None:
+            first, second = (pd.factorize(np.asarray(log.episodes))[0] for log in (self, other))
+            episodes = np.append(first, second + first.max() + 1)
+        observations = _stacked(self.observations, other.observations)
+        return FeedbackLog(observations, np.append(self.feedback, other.feedback), exact, episodes)
+
+
+class Step(NamedTuple):
+    episode: int
+    observation: Any
+    unacceptable: bool
+
+
+def log_of(steps: Iterable[Step], space: Any, *, exact: bool, model: Any = None) -> FeedbackLog:
+    """The steps, one episode after another."""
+    ordered = sorted(steps, key=lambda step: step.episode)
+    episodes, observations, labels = zip(*ordered, strict=True) if ordered else ((), (), ())
+    table = as_table(observations, space, model) if ordered else np.empty((0, 0))
+    if len(names := list(getattr(model, "feature_names_in_", ()))) == table.shape[1]:
+        table = pd.DataFrame(table).set_axis(names, axis=1)
+    return FeedbackLog(
+        table, np.array(labels, int), np.full(len(labels), exact), np.array(episodes, int)
+    )
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    """The rows of both tables. An array takes the column names of a data frame."""
+    named = [list(table) for table in (first, second) if isinstance(table, pd.DataFrame)]
+    if np.shape(first)[1] != np.shape(second)[1] or (named and set(named[0]) != set(named[-1])):
+        found = (listing(pd.DataFrame(table), 20) for table in (first, second))
+        raise ValueError(f"the logs have different columns: {'; and '.join(found)}")
+    if not named:
+        return np.vstack([first, second])
+    frames = [pd.DataFrame(table, columns=named[0]) for table in (first, second)]
+    return pd.concat(frames, ignore_index=True)
 
 
 def read_feedback(
@@ -36,6 +95,7 @@ def read_feedback(
     features: Sequence[str] | None = None,
     feedback: str | None = None,
     exact: str | None = None,
+    episode: str | None = None,
     **options: Any,
 ) -> FeedbackLog:
     """Read a log with a row per step, from any kind of file that `read_labels` takes.
@@ -47,6 +107,7 @@ def read_feedback(
         feedback: The column with 1 for unacceptable. Default: the one called feedback,
             unacceptable, label, corrected or mismatch. Rows where it is empty are left out.
         exact: The column with 1 for exact feedback. Default: the one called exact, if any.
+        episode: The column of episode ids. Default: the one called episode, if any.
         **options: `sheet`, `encoding` and `delimiter`.
     """
     table = read_table(source, **options)
@@ -58,7 +119,10 @@ def read_feedback(
             )
         exact = _column(table, exact, ("exact",), "exact")
         others = [name for name in table if name not in (feedback, exact)]
-        features = features or [name for name in others if plain_name(name) not in _BOOKKEEPING]
+        episode = _column(table, episode, ("episode",), "episode")
+        features = features or [
+            name for name in others if name != episode and plain_name(name) not in _BOOKKEEPING
+        ]
         if not features or feedback in features:
             raise ValueError(
                 f"name the columns that the agent observes with --feature: {listing(others, 20)}"
@@ -74,19 +138,15 @@ def read_feedback(
             observation_columns(given, features),
             _flags(given[feedback], words),
             None if exact is None else _flags(given[exact], _ANSWERS).astype(bool),
+            None if episode is None else _episodes(table, episode)[given.index],
         )
 
 
 def observation_columns(table: pd.DataFrame, features: Sequence[str]) -> pd.DataFrame:
-    """These columns as finite numbers. True and false count as 1 and 0."""
-    columns = {}
-    for name in features:
-        cells = table[require_column(table.columns, name)]
-        columns[name] = _numbers(cells, _FLAGS)
-        _refuse(
-            cells, ~np.isfinite(columns[name]), "give a number, or choose others with --feature"
-        )
-    return pd.DataFrame(columns)
+    """These columns, as numbers where that is what they hold. Rows keep their place in the file."""
+    found = {name: table[require_column(table.columns, name)] for name in features}
+    numeric = {k: numbers(cells) for k, cells in found.items() if kind_of(cells) == "number"}
+    return pd.DataFrame(found | numeric, table.index)
 
 
 @contextmanager
@@ -107,21 +167,16 @@ def _column(table: pd.DataFrame, chosen: str | None, usual: Sequence[str], role:
     return found[0] if found else None
 
 
-def _numbers(cells: pd.Series, words: Mapping[str, int]) -> np.ndarray:
-    if not pd.api.types.is_numeric_dtype(cells):
-        texts = cells.astype(str).str.strip().str.casefold()
-        cells = pd.to_numeric(texts, errors="coerce").fillna(texts.map(words))
-    return cells.to_numpy(float, na_value=np.nan)
+def _episodes(table: pd.DataFrame, column: str) -> np.ndarray:
+    """A number for each row. Ids start again in each run, and may be written only once."""
+    ids = table[column].ffill()
+    refuse(ids, ids.isna(), "give the episode's id")
+    runs = [table[name].ffill() for name in table if plain_name(name) in ("run", "seed")]
+    return ids.groupby([ids, *runs], sort=False, dropna=False).ngroup().to_numpy()
 
 
 def _flags(cells: pd.Series, words: Mapping[str, int]) -> np.ndarray:
-    numbers = _numbers(cells, words)
-    _refuse(cells, ~np.isin(numbers, (0, 1)), f"give one of {listing(words)}")
-    return numbers.astype(int)
-
-
-def _refuse(cells: pd.Series, wrong: np.ndarray, remedy: str) -> None:
-    if wrong.any():
-        row, value = next(iter(cells[wrong].items()))
-        holds = "is empty" if pd.isna(value) is True else f"holds {listing([value])}"
-        raise ValueError(f"the column {cells.name!r} {holds} in data row {row + 1}; {remedy}")
+    texts = cells.astype(str).str.strip().str.casefold()
+    flags = pd.to_numeric(texts, errors="coerce").fillna(texts.map(words))
+    refuse(cells, ~flags.isin((0, 1)), f"give one of {listing(words)}")
+    return flags.to_numpy(int)

@@ -1,14 +1,14 @@
 """What asking more often earns, measured by running a guarded agent."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import xarray as xr
 
-from blindspot_pp.oil.collecting import Policy
-from blindspot_pp.oil.features import as_row
+from blindspot_pp.oil.lanes import Lanes, Policy
 from blindspot_pp.oil.wrapper import AskForHelp
 from blindspot_pp.progress import progress
 
@@ -17,11 +17,14 @@ def episode_returns(env: gym.Env, policy: Policy, episodes: int = 20, seed: int 
     """The return of each episode. The same seed gives every policy the same starts."""
     if episodes < 1:
         raise ValueError(f"episodes must be at least 1, not {episodes}")
-    returns = np.zeros(episodes)
+    lanes, returns = Lanes(env), np.zeros(episodes)
+    if lanes.vector:
+        raise TypeError("give one environment, not a vector of them: each episode has its own seed")
     for episode in range(episodes):
-        (observation, _), done = env.reset(seed=seed + episode), False
+        lanes.reset(seed + episode)
+        done = False
         while not done:
-            observation, reward, terminated, truncated, _ = env.step(policy(observation))
+            _, reward, terminated, truncated, _ = lanes.step(lanes.act(policy, "policy"))
             returns[episode] += float(reward)
             done = terminated or truncated
     return returns
@@ -43,17 +46,20 @@ def reward_curve(
     0 and infinity, which never and always ask.
     """
     ratios = sorted({0.0, *cost_ratios, np.inf})
-    names = getattr(detector, "feature_names_in_", ())
 
-    def asking(ratio: float) -> Policy:
+    def asking(ratio: float) -> Any:
         if ratio in (0, np.inf):
-            return lambda _: ratio > 0
-        return lambda seen: detector.predict_proba(as_row(seen, names)[None])[0, 1] * ratio > 1
+            return lambda _: bool(ratio > 0)
+        shared = ("feature_names_in_", "left_out_")
+        return SimpleNamespace(
+            predict=lambda rows: detector.predict_proba(rows)[:, 1] * ratio > 1,
+            **{name: getattr(detector, name) for name in shared if hasattr(detector, name)},
+        )
 
     rewards, query_rates = [], []
     with progress("Running guarded episodes", len(ratios)) as advance:
         for ratio in ratios:
-            guarded = AskForHelp(env, asking(ratio), expert)
+            guarded = AskForHelp(env, asking(ratio), expert, keep=0)
             rewards.append(episode_returns(guarded, policy, episodes, seed))
             query_rates.append(guarded.query_rate)
             advance()

@@ -1,78 +1,208 @@
 """Lets an expert take the steps that an agent should not take alone."""
 
-from collections.abc import Callable
-from copy import deepcopy
-from typing import Any, SupportsFloat
+from collections import deque
+from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
 
-from blindspot_pp.oil.features import as_row
+from blindspot_pp.arguments import require_whole
+from blindspot_pp.oil.lanes import Judge, Lanes, Policy, require_function
+from blindspot_pp.oil.logs import FeedbackLog, Step, log_of
+from blindspot_pp.oil.spaces import as_table, cells, numbers_in
 
 
-class AskForHelp(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Replaces the agent's action with the expert's wherever the detector says to ask.
+class _Guard:
+    """All that guarding a plain and a vector environment have in common."""
 
-    `detector` is a fitted estimator whose `predict` takes rows of numbers, such as a
-    `BlindSpotDetector`, or any function from an observation to "ask or not". `expert` is a function
-    from an observation to an action; it may also look at what the agent cannot observe.
-
-    Each step's `info` gains "asked", and "action" for the action that was taken. `queries` and
-    `steps` count over all episodes, and `episode_queries` since the last reset.
-    """
-
-    def __init__(self, env: gym.Env, detector: Any, expert: Callable[[Any], Any]) -> None:
-        # Not copied: an expert usually holds this very environment, to see its hidden state.
-        gym.utils.RecordConstructorArgs.__init__(
-            self, detector=detector, expert=expert, _disable_deepcopy=True
-        )
-        gym.Wrapper.__init__(self, env)
+    def _set_up(
+        self,
+        env: gym.Env | VectorEnv,
+        detector: Any,
+        expert: Policy,
+        *,
+        hold: int = 1,
+        acceptable: Judge | None = None,
+        tolerance: float = 1e-6,
+        keep: int = 100_000,
+    ) -> None:
         if not (hasattr(detector, "predict") or callable(detector)):
             raise TypeError(
                 f"detector must have a predict method or be a function, not {detector!r:.60}"
             )
-        if not callable(expert):
-            raise TypeError(
-                f"expert must be a function from an observation to an action, not {expert!r:.60}"
-            )
-        self.detector, self.expert = detector, expert
-        self.queries = self.steps = self.episode_queries = 0
-        self._observation: Any = None
+        require_function("expert", expert)
+        self.detector, self.expert, self.hold = detector, expert, require_whole("hold", hold, 1)
+        self.acceptable, self.tolerance = acceptable, tolerance
+        self.queries = self.steps = self.handovers = self.unscored = 0
+        self._lanes = Lanes(env)
+        self._watched: deque[Step] = deque(maxlen=require_whole("keep", keep, 0))
+        self._held = [0] * self._lanes.n  # the expert's steps in a row, up to now
+        self._queries = [0] * self._lanes.n
+        self._has_scored = False
 
     @property
     def query_rate(self) -> float:
         """The share of all steps so far on which the expert acted."""
         return self.queries / max(self.steps, 1)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        self.episode_queries = 0
-        self._observation = deepcopy(observation)
-        return observation, info
+    @property
+    def episode_queries(self) -> Any:
+        """The queries of the current episode, or of each one in a vector environment."""
+        return np.array(self._queries) if self._lanes.vector else self._queries[0]
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        if self._observation is None:
+    @property
+    def log(self) -> FeedbackLog:
+        """Exact feedback on the steps that the expert took. Nobody judged the others."""
+        space = self._lanes.observation_space
+        # An observation that came with parts missing cannot be a row of the table.
+        sizes = [len(cells(step.observation, space)) for step in self._watched]
+        usual = max(set(sizes), key=sizes.count, default=0)
+        steps = [step for step, size in zip(self._watched, sizes, strict=True) if size == usual]
+        return log_of(steps, space, exact=True, model=self.detector)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        before = list(self._lanes.episode)
+        start = self._lanes.reset(seed, options)
+        self._forget_ended(before)
+        return start
+
+    def step(self, action: Any) -> Any:
+        lanes = self._lanes
+        if not lanes.observations:
             raise gym.error.ResetNeeded("call reset before step")
-        asked = self._should_ask(self._observation)
-        if asked:
-            action = self.expert(self._observation)
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        self.steps += 1
-        self.queries += asked
-        self.episode_queries += asked
-        # A copy, because an agent may normalise its observation in place.
-        self._observation = deepcopy(observation)
-        return (
-            observation,
-            reward,
-            terminated,
-            truncated,
-            {**info, "asked": asked, "action": action},
-        )
+        actions, verdicts = lanes.split(action, "agent"), self._verdicts()
+        asked = [
+            not idle and (verdict is not False or 0 < held < self.hold)
+            for idle, verdict, held in zip(lanes.idle, verdicts, self._held, strict=True)
+        ]
+        if any(asked):
+            actions = self._hand_over(actions, asked)
+        before, active = list(lanes.episode), [not idle for idle in lanes.idle]
+        *outcome, info = lanes.step(actions)
+        for lane, ask in enumerate(asked):
+            self.steps += active[lane]
+            self.queries += ask
+            self.handovers += ask and not self._held[lane]
+            self.unscored += ask and verdicts[lane] is None
+            self._queries[lane] += ask
+            self._held[lane] = ask * (self._held[lane] + 1)
+        self._forget_ended(before)
+        added = {"asked": np.array(asked) if lanes.vector else asked[0]}
+        return *outcome, info | added | {"action": lanes.joined(actions)}
 
-    def _should_ask(self, observation: Any) -> bool:
-        if not hasattr(self.detector, "predict"):
-            return bool(self.detector(observation))
-        row = as_row(observation, getattr(self.detector, "feature_names_in_", ()))
-        return bool(self.detector.predict(row[None])[0])
+    def _forget_ended(self, before: list[int]) -> None:
+        for lane, episode in enumerate(self._lanes.episode):
+            if episode != before[lane]:
+                self._held[lane] = self._queries[lane] = 0
+
+    def _hand_over(self, actions: list[Any], asked: list[bool]) -> list[Any]:
+        lanes = self._lanes
+        better = lanes.act(self.expert, "expert")
+        if self.acceptable is None:
+            mistakes = lanes.mismatches(actions, better, self.tolerance)
+        else:
+            mistakes = lanes.rejected(self.acceptable, actions)
+        for lane in np.flatnonzero(asked):
+            self._watched.append(
+                Step(lanes.episode[lane], lanes.observations[lane], mistakes[lane])
+            )
+        return [b if ask else a for a, b, ask in zip(actions, better, asked, strict=True)]
+
+    def _verdicts(self) -> list[bool | None]:
+        """Whether to ask in each lane, or None where the observation cannot be scored."""
+        lanes = self._lanes
+        if hasattr(self.detector, "predict"):
+            return self._predicted(lanes.observations)
+        lost = [_has_nan(each, lanes.observation_space) for each in lanes.observations]
+        flags = lost if all(lost) else lanes.flags(lanes.call(self.detector), "detector")
+        return [None if gone else flag for gone, flag in zip(lost, flags, strict=True)]
+
+    def _predicted(self, observations: list[Any]) -> list[bool | None]:
+        space, detector = self._lanes.observation_space, self.detector
+        try:
+            table = as_table(observations, space, detector)
+            if hasattr(detector, "scorable"):
+                asks = detector.predict(table).astype(bool)
+                scored = detector.scorable(table) if asks.any() else ~asks
+            elif _all_finite(observations, space):
+                asks = np.asarray(detector.predict(table), bool)
+                scored = np.ones(len(asks), bool)
+            else:
+                raise ValueError("an observation is not finite")
+        except (TypeError, ValueError):
+            # Failing from the very start is a mistake in the setup, which asking would hide.
+            if not self._has_scored and _all_finite(observations, space):
+                raise
+            if len(observations) == 1:
+                return [None]
+            return [self._predicted([each])[0] for each in observations]
+        self._has_scored = True
+        return [ask if ok else None for ask, ok in zip(asks.tolist(), scored, strict=True)]
+
+
+class AskForHelp(_Guard, gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Replaces the agent's action with the expert's wherever the detector says to ask.
+
+    It also asks wherever the detector cannot score the observation. Given a vector environment it
+    makes a vector wrapper, whose functions take and give batches.
+
+    Each step's `info` gains "asked", and "action" for the action that was taken. `steps`,
+    `queries`, `handovers` (runs of queries) and `unscored` count over all episodes.
+
+    Args:
+        detector: A fitted estimator whose `predict` takes rows, such as a `BlindSpotDetector`, or
+            any function from an observation to "ask or not".
+        expert: A function from an observation to an action. It may also look at what the agent
+            cannot observe.
+        hold: The least number of steps that the expert keeps the controls.
+        acceptable: Judges the agent's action for `log`, as in `collect_corrections`.
+        tolerance: The same.
+        keep: `log` holds this many of the expert's latest steps.
+    """
+
+    def __new__(cls, env: Any = None, *arguments: Any, **options: Any) -> Any:
+        if isinstance(env, VectorEnv):
+            return _VectorAskForHelp(env, *arguments, **options)
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        env: gym.Env,
+        detector: Any,
+        expert: Policy,
+        *,
+        hold: int = 1,
+        acceptable: Judge | None = None,
+        tolerance: float = 1e-6,
+        keep: int = 100_000,
+    ) -> None:
+        options: dict[str, Any] = {
+            "hold": hold,
+            "acceptable": acceptable,
+            "tolerance": tolerance,
+            "keep": keep,
+        }
+        # Not copied: an expert usually holds this very environment, to see its hidden state.
+        gym.utils.RecordConstructorArgs.__init__(
+            self, detector=detector, expert=expert, **options, _disable_deepcopy=True
+        )
+        gym.Wrapper.__init__(self, env)
+        self._set_up(env, detector, expert, **options)
+
+
+class _VectorAskForHelp(_Guard, VectorWrapper):
+    def __init__(self, env: VectorEnv, *arguments: Any, **options: Any) -> None:
+        VectorWrapper.__init__(self, env)
+        self._set_up(env, *arguments, **options)
+
+
+def _all_finite(observations: list[Any], space: Any) -> bool:
+    return all(np.isfinite(numbers_in(each, space)).all() for each in observations)
+
+
+def _has_nan(observation: Any, space: Any) -> bool:
+    try:
+        return bool(np.isnan(numbers_in(observation, space)).any())
+    except TypeError:  # a function may take observations of any kind
+        return False

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blindspot_pp.classifier import BlindSpotDetector
-from blindspot_pp.classifier.detector.dependence import Dependence
+from blindspot_pp.classifier.detector.scorers.dependence import Dependence
 
 
 def paths(rng, episodes, steps=100):

@@ -17,12 +17,11 @@ from blindspot_pp import BlindspotWarning
 from blindspot_pp.classifier import BlindSpotDetector
 
 ZERO_OR_ONE = "feedback is 0 or 1, and the check uses other classes"
+pytestmark = pytest.mark.filterwarnings("ignore:the miss rate is unknown")
 DEPARTURES = {
-    "check_fit_score_takes_y": "the second argument is named feedback",
     "check_estimators_dtypes": ZERO_OR_ONE,
     "check_classifier_data_not_an_array": ZERO_OR_ONE,
     "check_classifiers_classes": ZERO_OR_ONE,
-    "check_fit2d_1feature": ZERO_OR_ONE,
 }
 
 
@@ -317,8 +316,7 @@ class TestBadInput:
             ([[0], [1]], [0], None, "feedback has 1 values for 2 rows"),
             ([[0], [1]], [0, 1], [True], "exact has 1 values for 2 rows"),
             ([[0], [1]], [0, 1], [0, 2], "exact holds 2"),
-            ([[0, 1], [1, np.nan]], [0, 1], None, "nan in row 1 of feature 'x1'"),
-            (pd.DataFrame({"x": [0, 1], "sky": ["a", "b"]}), [0, 1], None, "are not: 'sky'"),
+            (pd.DataFrame({"x": ["1", "far"]}), [0, 1], None, "'x' holds 'far' in data row 2"),
             (np.empty((0, 2)), [], None, "0 sample"),
             ([0, 1], [0, 1], None, "Reshape your data"),
         ],

@@ -11,6 +11,7 @@ from blindspot_pp.classifier import BlindSpotDetector
 from blindspot_pp.loading import load
 
 
+@pytest.mark.filterwarnings("ignore:the unacceptable labels show no pattern")
 @pytest.mark.parametrize(
     "settings",
     [{"query_budget": 0.3}, {"classifier": LogisticRegression(), "label_rate": 0.5}],
@@ -57,6 +58,8 @@ def test_a_file_of_the_first_format_opens_whole():
     assert guard.predict(table).tolist() == [0, 0, 1, 1, 1, 1]
     assert (guard.threshold_, guard.query_rate_) == pytest.approx((0.00715482726, 0.496732026))
     assert guard.scale_ == "repeats"
+    with pytest.warns(UserWarning, match="miss rate is unknown"):
+        assert np.isnan(guard.miss_rate_)
     assert guard.label_rates_ == {
         "exact": pytest.approx({"safe": 0, "blind": 0.548486239}),
         "mismatch": pytest.approx({"safe": 0.135394946, "blind": 0.697574020}),

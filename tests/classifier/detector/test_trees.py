@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from blindspot_pp.classifier.detector.dependence import Dependence
-from blindspot_pp.classifier.detector.trees import grow_trees
+from blindspot_pp.classifier.detector.scorers.dependence import Dependence
+from blindspot_pp.classifier.detector.scorers.trees import grow_trees
 
 
 def grow(points, targets, **options):

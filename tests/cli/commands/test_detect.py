@@ -63,3 +63,21 @@ def test_bad_input_exits_with_one_message(cli, log, arguments, message):
     assert (status, out) == (2, "")
     assert message in err
     assert len(pd.read_csv("log.csv").columns) == 4
+
+
+def test_a_log_as_it_is_with_a_reaction_and_a_promise(cli, log):
+    for name, seed in (("late.csv", 1), ("other.csv", 2)):
+        rng = np.random.default_rng(seed)
+        road = pd.Series(rng.choice(["ice", "dry", "wet", "sand"], 2000, p=[0.1, 0.3, 0.3, 0.3]))
+        table = pd.DataFrame({"trip": np.arange(2000) // 20, "road": road})
+        table["feedback"] = (road == "ice").groupby(table.trip).shift(2, fill_value=False)
+        if name == "other.csv":
+            table = table.assign(feedback=road == "ice", exact=True)
+        table.assign(timestamp_ns=17 * 10**17 + table.index * 10**8).to_csv(name, index=False)
+    options = "--episode", "trip", "--reaction", 1, 3, "--calibrate", "other.csv"
+    status, out, err = cli("detect", "late.csv", "other.csv", *options, "--miss-rate", 0.1)
+    scores = pd.read_csv(io.StringIO(out))
+    assert status == 0
+    assert scores.ask.tolist() == (scores.road == "ice").tolist()
+    for said in ("only count time: 'timestamp_ns'", "road == 'ice'", "held-out miss rate"):
+        assert said in err

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blindspot_pp.classifier.detector.fitting import ALMOST_SURE, Fit
+from blindspot_pp.classifier.detector.model import ALMOST_SURE, Fit
 from blindspot_pp.classifier.detector.noise import known_blind, n_visits
 
 

@@ -3,22 +3,28 @@
 import os
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from blindspot_pp.arguments import require_whole
-from blindspot_pp.classifier.detector import inputs, saving
+from blindspot_pp.arguments import require_share, require_whole, require_window
+from blindspot_pp.audit.bounds import cases_needed, miss_threshold, upper_bound
+from blindspot_pp.classifier.detector import inputs, misses, saving
 from blindspot_pp.classifier.detector.deciding import QueryRates
-from blindspot_pp.classifier.detector.fitting import ALMOST_SURE, Fit, fit
+from blindspot_pp.classifier.detector.log import Log
+from blindspot_pp.classifier.detector.model import ALMOST_SURE, UNKNOWN, Fit
 from blindspot_pp.classifier.detector.noise import EXACT, MISMATCH
+from blindspot_pp.classifier.detector.reading import Reading, read
 from blindspot_pp.classifier.detector.rules import Rule, find_rules
 from blindspot_pp.classifier.detector.suggesting import suggest
-from blindspot_pp.notices import warn
+from blindspot_pp.features.encoding import Encoding
+from blindspot_pp.notices import counted, warn
 from blindspot_pp.storage import read_archive, write_archive
+
+_ENOUGH_TO_JUDGE = 30  # labels of each kind, for the lack of a pattern to mean something
 
 
 class BlindSpotDetector(ClassifierMixin, BaseEstimator):
@@ -32,6 +38,10 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
     constrained
         Whether feedback is exact, so that a safe observation is never labelled unacceptable.
         Corrections are exact; mismatches with a demonstration are not. `fit` can mark single rows.
+    reaction
+        The least and most steps that the supervisor takes to react. A run of 1s is then one
+        takeover, blamed on the steps before it. Left out, it is assumed if the log looks like
+        takeovers, with a warning; False rules that out.
     classifier
         Any scikit-learn classifier with `predict_proba`. The default is an ensemble of trees.
     label_rate
@@ -52,17 +62,28 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
     scale_
         What sets the scale of the probabilities. "repeats": repeated observations showed the label
         rate. "surest region": too few repeat, so the region with most unacceptable labels is taken
-        to be surely blind. "label rate": the given `label_rate`.
+        to be surely blind. "label rate": the given `label_rate`. "takeovers": the blame per step
+        in the region that draws it.
+    reaction_
+        The window that the fit used, or None.
+    left_out_
+        The columns that are no features: clocks, ids and free text.
     label_rates_
-        The share of unacceptable labels, as {"exact" or "mismatch": {"safe": ..., "blind": ...}}.
+        The share of unacceptable labels, as {kind: {"safe": ..., "blind": ...}}. The kinds are
+        "exact", "mismatch" and "takeover".
     converged_
         Whether the noise model's optimiser finished.
     """
+
+    reaction_: tuple[int, int] | None
+    _calibrated: float | None
+    _held_out: np.ndarray | None
 
     def __init__(
         self,
         *,
         constrained: bool = False,
+        reaction: tuple[int, int] | Literal[False] | None = None,
         classifier: Any = None,
         label_rate: float | None = None,
         mistake_cost: float = 10.0,
@@ -71,6 +92,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.constrained = constrained
+        self.reaction = reaction
         self.classifier = classifier
         self.label_rate = label_rate
         self.mistake_cost = mistake_cost
@@ -78,39 +100,100 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         self.query_budget = query_budget
         self.random_state = random_state
 
-    def fit(self, observations: Any, feedback: Any, exact: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any = None,
+        y: Any = None,
+        exact: Any = None,
+        *,
+        episodes: Any = None,
+        observations: Any = None,
+        feedback: Any = None,
+    ) -> Self:
         """Learn from one row per label given; an observation labelled twice has two rows.
 
-        `feedback` is 1 for unacceptable and 0 for acceptable. `exact` is true for the rows of exact
-        feedback and false for action mismatches; by default every row follows `constrained`.
-        Keep the steps of continuous episodes in the order in which they happened.
+        `X`, or `observations`, may hold numbers, categories, gaps and columns of embeddings. `y`,
+        or `feedback`, is 1 for unacceptable and 0 for acceptable. `exact` is true for the rows of
+        exact feedback; by default every row follows `constrained`. `episodes` has each row's
+        episode id. Keep the steps of an episode in the order in which they happened.
         """
-        self._check_settings()
+        reaction = self._check_settings()
+        if (X is None) == (observations is None) or not (y is None or feedback is None):
+            raise TypeError("give X or observations, and y or feedback, once each")
         self.__dict__.pop("_fit", None)  # a failed fit must not leave an earlier one half replaced
-        array = inputs.observation_array(self, observations, reset=True)
+        table = inputs.table(self, observations if X is None else X)
         exact = self.constrained if exact is None else exact
-        exact = np.full(len(array), exact) if np.isscalar(exact) else exact
-        self._adopt(
-            fit(
-                array,
-                inputs.flags(feedback, "feedback", "an unacceptable action", len(array)),
-                inputs.flags(exact, "exact", "exact feedback", len(array)),
-                classifier=self.classifier,
-                label_rate=self.label_rate,
-                rng=check_random_state(self.random_state),
+        labels = inputs.labels(feedback if y is None else y, exact, episodes, len(table))
+        names = inputs.column_names(getattr(self, "feature_names_in_", None), table.shape[1])
+        encoding = Encoding.of(table, names, target=labels[0])
+        log = Log.of(encoding.apply(table)[0], *labels)
+        rng = check_random_state(self.random_state)
+        self._adopt(encoding, *read(log, reaction, rng=rng, **self._how()))
+        self._warn_of_doubts(log)
+        return self
+
+    def calibrate(
+        self,
+        observations: Any,
+        feedback: Any,
+        episodes: Any,
+        miss_rate: float = 0.05,
+        level: float = 0.9,
+        *,
+        exact: bool = False,
+    ) -> Self:
+        """Set the threshold from watched episodes that the fit has not seen.
+
+        With probability `level`, at most `miss_rate` of the future episodes with a mistake will
+        have one that goes unflagged, if they are drawn like these. That threshold then decides in
+        place of the costs and the budget, until the next fit.
+
+        After a fit with a reaction, runs of 1s are takeovers here too, unless `exact` says that
+        each 1 marks its own step. Any step of a takeover or of its window may be a mistake, so
+        all must be flagged: a reviewed log keeps the same promise with far fewer queries.
+        """
+        probability, familiar = self._scored(observations)
+        require_share("miss_rate", miss_rate)
+        require_share("level", level)
+        if episodes is None:
+            raise ValueError("the promise is about episodes; give each row the id of its episode")
+        labels = inputs.labels(feedback, False, episodes, len(probability))
+        self._refuse_fitted(Log.of(self._encoded(observations)[0], *labels))
+        # Each row stands for itself, so that the log's order can be applied to the probabilities.
+        log = Log(probability[:, None], np.arange(len(probability)), *labels).by_episode()
+        if self.reaction_ and not exact:
+            log = misses.with_suspects(log, self.reaction_)
+        flagged_at = np.where(familiar, probability, 1)[log.met]
+        scores = misses.case_scores(log, flagged_at)
+        lowest = miss_threshold(scores, miss_rate, level)
+        if lowest is None:
+            raise ValueError(
+                f"the log has {counted(len(scores), 'episode')} with a correction, and a miss rate "
+                f"of {miss_rate:.3g} at level {level:.3g} needs {cases_needed(miss_rate, level)}; "
+                "watch more episodes, or allow a higher miss_rate"
             )
-        )
-        self._warn_of_doubts()
+        self._calibrated = lowest * (1 - 1e-6)  # a tie is flagged
+        if (asked := (flagged_at > self._calibrated).mean()) > 0.5:
+            warn(
+                f"to keep this miss rate the guard asks on {asked:.0%} of these steps. Slips count "
+                "as mistakes, as do all steps around a late takeover. A log that marks just the "
+                "mistaken steps, given with exact=True, may ask less, and is surer to hold live"
+            )
         return self
 
     def predict_proba(self, observations: Any) -> np.ndarray:
         """A row per observation: the probability that it is safe, and that it is a blind spot."""
-        blind = self._probability(observations)
+        blind, _ = self._scored(observations)
         return np.column_stack([1 - blind, blind])
 
     def predict(self, observations: Any) -> np.ndarray:
         """1 where the agent should ask for help, and 0 where it can act alone."""
-        return (self._probability(observations) > self.threshold_).astype(int)
+        blind, familiar = self._scored(observations)
+        return ((blind > self.threshold_) | ~familiar).astype(int)
+
+    def scorable(self, observations: Any) -> np.ndarray:
+        """False for a row with a gap or category that the fit has hardly met. It always asks."""
+        return self._encoded(observations)[1]
 
     def suggest(self, candidates: Any, n: int = 10) -> np.ndarray:
         """The row numbers of the `n` candidates on which to get exact feedback next.
@@ -118,7 +201,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         No observation is suggested twice in one call, so there are fewer if the candidates run out.
         """
         fitted = self._fitted()
-        array = inputs.observation_array(self, candidates)
+        array, _ = self._encoded(candidates)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         # The draws must differ between rounds, or the same candidates would always be favoured.
         rng = np.random.RandomState([seed, fitted.counts.sum()])
@@ -127,10 +210,8 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
     def rules(self, most: int = 5) -> list[Rule]:
         """Up to `most` regions that hold the blind spots, largest first. Print one to read it."""
         fitted = self._fitted()
-        names = inputs.feature_names(self)
-        return find_rules(
-            fitted.coverage.observations, fitted.posterior, names, require_whole("most", most, 1)
-        )
+        features, most = self._encoding.features, require_whole("most", most, 1)
+        return find_rules(fitted.coverage.observations, fitted.posterior, features, most)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted detector without pickle. The file holds the labelled observations."""
@@ -141,6 +222,9 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
             "fit": saving.fit_content(self._fitted()),
             "classifier": saving.pack(settings.pop("classifier")),
             "settings": settings,
+            "encoding": saving.plain(self._encoding),
+            "reading": self._reading and saving.reading_content(self._reading, self._fit),
+            "calibrated": self._calibrated,
             "feature_names": getattr(self, "feature_names_in_", None),
         }
         write_archive(path, "detector", content)
@@ -154,8 +238,22 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
     def threshold_(self) -> float:
         """The detector asks where the probability of a blind spot is above this."""
         self._fitted()
-        by_cost, budget = self._decision()
-        return by_cost if budget is None else self._rates.threshold(budget)
+        return self._chosen() if self._calibrated is None else self._calibrated
+
+    @property
+    def miss_rate_(self) -> float:
+        """The share of held-out episodes with a mistake that have an unflagged one.
+
+        With too few it is NaN, and warns. The first use takes up to five more fits.
+        """
+        missed, n = self._misses()
+        return missed / n if n else np.nan
+
+    @property
+    def miss_rate_interval_(self) -> tuple[float, float]:
+        """A 90% interval for the miss rate."""
+        missed, n = self._misses()
+        return 1 - float(upper_bound(n - missed, n, 0.95)), float(upper_bound(missed, n, 0.95))
 
     @property
     def query_rate_(self) -> float:
@@ -170,12 +268,19 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         _, budget = self._decision()
         return 0.0 if budget is None else max(self._rates.known_share - budget, 0.0)
 
+    def set_params(self, **params: Any) -> Self:
+        deciding = {"mistake_cost", "query_cost", "query_budget"}.intersection(params)
+        if deciding and getattr(self, "_calibrated", None) is not None:
+            warn(f"the calibrated threshold decides until the next fit, not {min(deciding)}")
+        return super().set_params(**params)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fit")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
     def _fitted(self) -> Fit:
@@ -183,19 +288,57 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
             raise NotFittedError("this BlindSpotDetector is not fitted yet; call fit first")
         return self._fit
 
-    def _probability(self, observations: Any) -> np.ndarray:
-        return self._fitted().probability(inputs.observation_array(self, observations))
+    def _encoded(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
+        self._fitted()
+        return self._encoding.apply(inputs.table(self, observations, self._encoding))
 
-    def _adopt(self, fitted: Fit) -> None:
+    def _scored(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
+        array, familiar = self._encoded(observations)
+        blind = self._fit.probability(array)
+        return np.maximum(blind, UNKNOWN * ~familiar), familiar
+
+    def _how(self) -> dict[str, Any]:
+        return {"classifier": self.classifier, "label_rate": self.label_rate}
+
+    def _adopt(self, encoding: Encoding, reading: Reading | None, fitted: Fit) -> None:
+        self._encoding, self._reading = encoding, reading
         self._fit, self._rates = fitted, QueryRates.of(fitted)
+        self._calibrated = self._held_out = None
         self.classes_ = np.array([0, 1])
+        self.n_features_in_, self.left_out_ = len(encoding.names), encoding.left_out
+        self.reaction_ = reading.reaction if reading else None
         self.scale_ = fitted.scale
         self.converged_ = fitted.noise.converged
+        kinds = {"exact": EXACT, "takeover" if self.reaction_ else "mismatch": MISMATCH}
         self.label_rates_ = {
             name: dict(zip(("safe", "blind"), fitted.rates[source].tolist(), strict=True))
-            for name, source in (("exact", EXACT), ("mismatch", MISMATCH))
+            for name, source in kinds.items()
             if fitted.counts[:, source].any()
         }
+
+    def _n_cases(self) -> int:
+        return misses.n_cases(self._reading) if self._reading else 0
+
+    def _misses(self) -> tuple[int, int]:
+        """How many held-out cases are missed, and of how many. None count if there are too few."""
+        threshold = self.threshold_
+        if self._held_out is None:
+            if self._reading is None or self._n_cases() < misses.ENOUGH_CASES:
+                self._warn_of_few_cases()
+                return 0, 0
+            self._held_out = misses.held_out_scores(self._reading, **self._how())
+        return int((self._held_out <= threshold).sum()), len(self._held_out)
+
+    def _refuse_fitted(self, log: Log) -> None:
+        if self._reading is not None and misses.overlaps(log, self._reading.log):
+            raise ValueError(
+                "the detector was fitted on these episodes, so it knows their mistakes; "
+                "calibrate on others"
+            )
+
+    def _chosen(self) -> float:
+        by_cost, budget = self._decision()
+        return by_cost if budget is None else self._rates.threshold(budget)
 
     def _decision(self) -> tuple[float, float | None]:
         """The threshold that the costs give, and the budget."""
@@ -205,7 +348,8 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
             return by_cost, None
         return by_cost, inputs.number(self.query_budget, "query_budget", most=1, zero=True)
 
-    def _check_settings(self) -> None:
+    def _check_settings(self) -> Any:
+        """Gives the reaction, checked."""
         self._decision()
         if not isinstance(self.constrained, bool | np.bool_):
             raise TypeError(
@@ -219,14 +363,27 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
                 f"the classifier {self.classifier!r} has no predict_proba; choose another, "
                 "or wrap it in sklearn.calibration.CalibratedClassifierCV"
             )
+        unset = self.reaction is None or self.reaction is False
+        return self.reaction if unset else require_window("reaction", self.reaction)
 
-    def _warn_of_doubts(self) -> None:
+    def _warn_of_few_cases(self) -> None:
+        warn(
+            f"the miss rate is unknown, and may be high: an estimate needs {misses.ENOUGH_CASES} "
+            f"episodes with a correction, and the detector has {self._n_cases()}; fit on more"
+        )
+
+    def _warn_of_doubts(self, log: Log) -> None:
         if not self.converged_:
             warn("the noise model did not converge, so the probabilities may be off")
-        if self.scale_ == "surest region" and self._fit.patternless:
+        ones = log.unacceptable.sum()
+        # Rows in no known order may have their 1s side by side without being one run.
+        unordered = log.episode is None and not self.reaction_
+        if (ones if unordered else self._n_cases()) < misses.ENOUGH_CASES:
+            self._warn_of_few_cases()
+        if self._fit.patternless > 0.5 and min(ones, len(log.met) - ones) >= _ENOUGH_TO_JUDGE:
             warn(
-                "the unacceptable labels show no pattern in these features and few observations "
-                "repeat, so the probabilities are a guess; add features, or give label_rate"
+                "the unacceptable labels show no pattern in these features, so the probability is "
+                f"about {self._fit.flat:.2f} everywhere, by their share; add features"
             )
         if self.budget_overrun_ > 0:
             warn(
@@ -237,11 +394,13 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
 
 
 def restore(saved: dict[str, Any], version: int, trusted: Sequence[str] = ()) -> BlindSpotDetector:
+    saved = saving.from_version_1(saved) if version == 1 else saved
     fitted = saving.restore_fit(saved["fit"], trusted)
+    reading = saved["reading"] and saving.restore_reading(saved["reading"], fitted)
     classifier = saving.unpack(saved["classifier"], trusted)
     detector = BlindSpotDetector(classifier=classifier, **saved["settings"])
-    detector._adopt(fitted)
-    detector.n_features_in_ = fitted.coverage.observations.shape[1]
+    detector._adopt(Encoding(**saved["encoding"]), reading, fitted)
+    detector._calibrated = saved["calibrated"]
     if saved["feature_names"] is not None:
         detector.feature_names_in_ = saved["feature_names"]
     return detector

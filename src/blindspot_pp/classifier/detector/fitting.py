@@ -1,152 +1,106 @@
-"""Fits the noise model and the classifier in turn, and holds what they learnt."""
+"""Fits the noise model and the classifier in turn, to labels that mark the very step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize
 from scipy.special import expit, logit
 
-from blindspot_pp.classifier.detector.committee import Committee, fit_committee
-from blindspot_pp.classifier.detector.coverage import Coverage, distinct, survey
-from blindspot_pp.classifier.detector.dependence import Dependence
+from blindspot_pp.classifier.detector.coverage import survey
+from blindspot_pp.classifier.detector.log import Log
+from blindspot_pp.classifier.detector.model import USUAL_RATE, Fit, faded, fit_scorer
 from blindspot_pp.classifier.detector.noise import (
     EXACT,
     MISMATCH,
     NoiseModel,
     known_blind,
+    log_chance_if_alike,
     n_visits,
     surest_labels,
     suspect,
 )
-from blindspot_pp.classifier.detector.trees import Trees, grow_trees
+from blindspot_pp.classifier.detector.scorers.committee import fit_committee
+from blindspot_pp.classifier.detector.scorers.dependence import Dependence
+from blindspot_pp.classifier.detector.scorers.trees import grow_trees
 
-_REPEATS = (6, 24)  # of the folds of trees, in each round
+_FIRST_REPEATS = 6  # of the folds of trees
 _ENOUGH_REPEATED = 20
 _ENOUGH_STRETCHES = 3
-_ENOUGH_TO_JUDGE = 30
 _ENOUGH_EXACT = 10
-_UNKNOWN = 0.5  # the chance of a blind spot far from all feedback
-ALMOST_SURE = 1 - 1e-9  # only an exact unacceptable label gives more
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A fitted detector. Arrays have a row for each observation of `coverage`."""
-
-    coverage: Coverage
-    scorer: Trees | Committee
-    noise: NoiseModel
-    scale: str
-    counts: np.ndarray
-    prior: np.ndarray  # the chance of a blind spot, from the labels of other observations
-    posterior: np.ndarray
-    exact_only: "Fit | None" = None  # a second opinion, where both kinds of feedback were given
-    exact_weight: float = 0.0
-
-    @property
-    def rates(self) -> np.ndarray:
-        """The label rates as (source, safe or blind), the exact one from the opinion that leads."""
-        rates = self.noise.rates
-        if self.exact_only is not None and self.exact_weight > 0.5:
-            rates[EXACT] = self.exact_only.rates[EXACT]
-        return rates
-
-    @property
-    def patternless(self) -> bool:
-        """Whether many labels are unacceptable, yet their neighbours do not foretell them."""
-        flagged = suspect(self.counts)
-        if min(flagged.sum(), (~flagged).sum()) < _ENOUGH_TO_JUDGE:
-            return False
-        test = stats.mannwhitneyu(self.prior[flagged], self.prior[~flagged], alternative="greater")
-        return bool(test.pvalue > 0.01)
-
-    def probability(self, observations: np.ndarray) -> np.ndarray:
-        return self._opinion(observations)[0]
-
-    def _opinion(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The probability of a blind spot, and the novelty."""
-        labelled, rows = self.coverage.find(observations)
-        probability, novelty = self.posterior[rows], np.zeros(len(rows))
-        if not labelled.all():
-            new = observations[~labelled]
-            points = self.coverage.standardised(new)
-            scores = self.scorer.score(points if isinstance(self.scorer, Trees) else new)
-            novelty[~labelled] = distance = self.coverage.novelty(points)
-            probability[~labelled] = self._blended(_prior(self.noise, scores, distance), new)
-        return probability, novelty
-
-    def _blended(self, probability: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        """The second opinion counts only near exact feedback."""
-        if self.exact_only is None:
-            return probability
-        other, novelty = self.exact_only._opinion(observations)
-        return probability + self.exact_weight * (1 - novelty) * (other - probability)
-
-
-def fit(observations: np.ndarray, unacceptable: np.ndarray, exact: np.ndarray, **how: Any) -> Fit:
-    """Learn from one row per label. `how` holds the keywords of `_fit_jointly`."""
-    observations, met = distinct(observations)
-    cells = 4 * met + 2 * np.where(exact, EXACT, MISMATCH) + unacceptable
-    counts = np.bincount(cells, minlength=4 * len(observations)).reshape(-1, 2, 2)
-    joint = _fit_jointly(observations, counts, met, **how)
+def fit_labels(log: Log, **how: Any) -> Fit:
+    """`how` holds the keywords of `_fit_jointly`."""
+    joint, counts = _fit_jointly(log, **how), log.counts
     judged, known = counts[:, EXACT].sum(axis=1) > 0, known_blind(counts)
-    if exact.all() or min(known.sum(), (judged & ~known).sum()) < _ENOUGH_EXACT:
+    if log.exact.all() or min(known.sum(), (judged & ~known).sum()) < _ENOUGH_EXACT:
         return joint
 
     # Harmless mismatches can fill a whole region, and outvote the exact labels that clear it.
-    renumbered = judged.cumsum() - 1
-    alone = _fit_jointly(
-        observations[judged], _only(counts[judged], EXACT), renumbered[met[exact]], **how
-    )
+    alone = _fit_jointly(log.part(log.exact), **how)
     weight = _weight_of_exact_only(joint, alone, judged)
     both = replace(joint, exact_only=alone, exact_weight=weight)
-    prior = both._blended(joint.prior, observations)
+    prior = both.with_second_opinion(joint.prior, log.observations)
     prior[judged] = (1 - weight) * joint.prior[judged] + weight * alone.prior
-    return replace(both, prior=prior, posterior=both._blended(joint.posterior, observations))
+    posterior = both.with_second_opinion(joint.posterior, log.observations)
+    return replace(both, prior=prior, posterior=posterior)
 
 
 def _fit_jointly(
-    observations: np.ndarray,
-    counts: np.ndarray,
-    met: np.ndarray,
+    log: Log,
     *,
     classifier: Any,
     label_rate: float | None,
     rng: np.random.RandomState,
+    harmless: bool,
 ) -> Fit:
-    """`met` holds the observation of each label, in the order of the log."""
+    """`harmless` says whether the labels that are not exact may be mere mismatches."""
+    observations, counts = log.observations, log.counts
     repeating = _repeats_show_the_rate(counts)
-    dependence = Dependence.none(len(counts)) if repeating else Dependence.along(observations, met)
+    independent = Dependence.none(len(counts))
+    dependence = independent if repeating else Dependence.along(observations, log.met)
     coverage, novelty = survey(observations, n_visits(counts), dependence.groups, rng)
     points = coverage.standardised(observations)
     if len(np.unique(dependence.groups[suspect(counts)])) < _ENOUGH_STRETCHES:
         # A hazard met only once would vanish whenever its stretch was held out.
-        dependence = Dependence.none(len(counts))
+        dependence = independent
+    source = EXACT if log.exact.any() else MISMATCH
+    fixed = None if label_rate is None else (source, label_rate)
 
-    fixed = (
-        None if label_rate is None else (EXACT if counts[:, EXACT].any() else MISMATCH, label_rate)
-    )
+    def refit(noise: NoiseModel, scores: np.ndarray) -> NoiseModel:
+        anchors = None if repeating else surest_labels(counts, scores, dependence)
+        return noise.refit(counts, scores, anchors=anchors, fixed=fixed)
+
     noise, relevance = NoiseModel(), None
     share = (suspect(counts).sum() + 1) / (len(counts) + 2)
-    scorer: Trees | Committee
-    for repeats in _REPEATS:
-        lessons = *noise.coarse().targets(counts, share), dependence, rng
-        if classifier is None:
-            scorer, scores, relevance = grow_trees(
-                points, *lessons, repeats=repeats, relevance=relevance
-            )
-        else:
-            scorer, scores = fit_committee(classifier, observations, *lessons)
-        anchors = None if repeating else surest_labels(counts, scores, dependence)
-        noise = noise.refit(counts, scores, anchors=anchors, fixed=fixed)
-        prior = _prior(noise, scores, novelty)
-        share = prior.mean().round(2).clip(0.01, 0.99)
+    lessons = *noise.targets(counts, share), dependence, rng
+    if classifier is None:
+        _, scores, relevance = grow_trees(points, *lessons, repeats=_FIRST_REPEATS)
+    else:
+        _, scores = fit_committee(classifier, observations, *lessons)
+    noise = refit(noise, scores)
+    share = faded(expit(noise.prior_log_odds(scores)), novelty).mean().round(2).clip(0.01, 0.99)
+    lessons = *noise.coarse().targets(counts, share), dependence, rng
+    scorer, scores = fit_scorer(classifier, observations, points, *lessons, relevance=relevance)
+    noise = refit(noise, scores)
 
-    posterior = np.minimum(expit(logit(prior) + noise.evidence(counts)), ALMOST_SURE)
-    posterior[known_blind(counts)] = 1
-    scale = "label rate" if fixed else "repeats" if repeating else "surest region"
-    return Fit(coverage, scorer, noise, scale, counts, prior, posterior)
+    log_odds = noise.prior_log_odds(scores)
+    posterior = expit(logit(faded(expit(log_odds), novelty)) + noise.evidence(counts))
+    rates = np.array([USUAL_RATE, 1.0 if harmless else USUAL_RATE])
+    rates[source] = label_rate or rates[source]
+    return Fit.hedged(
+        coverage,
+        scorer,
+        noise,
+        "label rate" if fixed else "repeats" if repeating else "surest region",
+        counts,
+        expit(log_odds),
+        posterior,
+        gain=noise.log_chance(counts, log_odds).sum() - log_chance_if_alike(counts),
+        flat=(counts[:, :, 1].sum(axis=0) / rates).sum() / counts.sum(),
+        novelty=novelty,
+    )
 
 
 def _weight_of_exact_only(joint: Fit, alone: Fit, judged: np.ndarray) -> float:
@@ -172,9 +126,3 @@ def _repeats_show_the_rate(counts: np.ndarray) -> bool:
     repeated, flagged = n_visits(counts) > 1, suspect(counts)
     shown = repeated[flagged] if flagged.any() else repeated
     return bool(shown.sum() >= min(_ENOUGH_REPEATED, len(shown) / 2))
-
-
-def _prior(noise: NoiseModel, scores: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-    learnt = expit(noise.prior_log_odds(scores))
-    blended = learnt + novelty * (_UNKNOWN - learnt)
-    return blended * (2 * ALMOST_SURE - 1) + (1 - ALMOST_SURE)

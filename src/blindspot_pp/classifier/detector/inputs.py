@@ -1,50 +1,93 @@
 """Checks on what a user hands the detector."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import narwhals
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from blindspot_pp.features.encoding import Encoding, Table
 from blindspot_pp.notices import listing
 
-_LARGEST = 1e30
 
+def table(detector: Any, observations: Any, encoding: Encoding | None = None) -> Table:
+    """The observations as floats if they are all numbers, and else as a data frame.
 
-def observation_array(detector: Any, observations: Any, *, reset: bool = False) -> np.ndarray:
-    """The observations as finite floats, with the columns that the detector was fitted on."""
+    With an `encoding`, they must have the fitted columns, or those of them that it uses.
+    """
     # scikit-learn's checks alone would take longer than a control loop's whole prediction.
-    plain = (
-        not reset
-        and type(observations) is np.ndarray
-        and observations.dtype.kind in "biuf"
-        and observations.shape[1:] == (detector.n_features_in_,)
-        and len(observations) > 0
-    )
-    if plain:
-        array = observations.astype(float, copy=False)
-    else:
-        _refuse_other_columns(observations)
-        array = validate_data(
-            detector, observations, reset=reset, dtype=float, ensure_all_finite=False
-        )
-    if not np.abs(array).max() < _LARGEST:
-        row, column = np.argwhere(~(np.abs(array) < _LARGEST))[0]
+    plain = type(observations) is np.ndarray and observations.dtype.kind in "biuf"
+    if (
+        encoding
+        and plain
+        and observations.shape[1:] == (len(encoding.names),)
+        and len(observations)
+    ):
+        return observations.astype(float, copy=False)
+
+    if (frame := narwhals.from_native(observations, pass_through=True)) is not observations:
+        observations = frame.to_pandas()
+    if isinstance(observations, list) and observations and isinstance(observations[0], Mapping):
+        observations = pd.DataFrame(observations)
+    if not isinstance(observations, pd.DataFrame):
+        observations = check_array(observations, dtype=None, ensure_all_finite=False)
+    elif observations.empty:
+        raise ValueError(f"the observations are empty: their shape is {observations.shape}")
+    if encoding and encoding.left_out:
+        observations = _with_left_out(observations, encoding)
+    if encoding is None or isinstance(observations, pd.DataFrame) or not plain:
+        validate_data(detector, observations, reset=encoding is None, skip_check_array=True)
+    elif observations.shape[1] != len(encoding.names):
         raise ValueError(
-            f"observations hold {array[row, column]} in row {row} of feature "
-            f"{feature_names(detector)[column]!r}; replace NaN, inf and sizes over {_LARGEST:g} "
-            "with a number, or drop those rows"
+            f"X has {observations.shape[1]} features, but BlindSpotDetector is expecting "
+            f"{len(encoding.names)} features as input"
         )
-    return array
+    frame = pd.DataFrame(observations, copy=False).infer_objects()
+    if all(dtype.kind in "biuf" for dtype in set(frame.dtypes)):
+        return frame.to_numpy(float, na_value=np.nan)
+    return frame
 
 
-def feature_names(detector: Any) -> list[str]:
-    numbered = (f"x{i}" for i in range(detector.n_features_in_))
-    return list(getattr(detector, "feature_names_in_", numbered))
+def column_names(given: Any, width: int) -> list[str]:
+    return [f"x{i}" for i in range(width)] if given is None else list(given)
 
 
-def flags(values: Any, name: str, meaning: str, n_rows: int) -> np.ndarray:
+def labels(
+    feedback: Any, exact: Any, episodes: Any, n_rows: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Whether each row is unacceptable, whether it is exact, and its episode."""
+    if feedback is None:
+        raise ValueError("the detector requires y to be passed, but the target y is None")
+    exact = np.full(n_rows, exact) if np.isscalar(exact) else exact
+    return (
+        _flags(feedback, "feedback", "an unacceptable action", n_rows),
+        _flags(exact, "exact", "exact feedback", n_rows),
+        _episode_numbers(episodes, n_rows),
+    )
+
+
+def _episode_numbers(episodes: Any, n_rows: int) -> np.ndarray | None:
+    """Ids of any kind as numbers from 0, in the order in which the episodes first appear."""
+    if episodes is None:
+        return None
+    if np.shape(episodes) != (n_rows,):
+        raise ValueError(
+            f"episodes has the shape {np.shape(episodes)} for {n_rows} rows of observations; "
+            "give each row the id of its episode"
+        )
+    ids = pd.Series(episodes)
+    if pd.api.types.is_bool_dtype(ids):
+        raise ValueError("episodes holds flags; give ids, such as the cumsum of episode starts")
+    numbers = pd.factorize(ids)[0]
+    if numbers.min() < 0:
+        raise ValueError(f"episodes has no id in row {numbers.argmin()}")
+    return numbers
+
+
+def _flags(values: Any, name: str, meaning: str, n_rows: int) -> np.ndarray:
     """One 0 or 1 for each row, as booleans."""
     column = column_or_1d(values, warn=True)
     if len(column) != n_rows:
@@ -56,7 +99,7 @@ def flags(values: Any, name: str, meaning: str, n_rows: int) -> np.ndarray:
     if wrong.any():
         raise ValueError(
             f"{name} holds {listing(pd.unique(column[wrong]))}, first in row {wrong.argmax()}; "
-            f"use 1 or True for {meaning}, and 0 or False otherwise. "
+            f"use 1 or True for {meaning}, and 0 or False otherwise; leave out unwatched steps. "
             "Only binary classification is supported, not grades or continuous ratings"
         )
     return column.astype(bool)
@@ -75,12 +118,14 @@ def number(value: Any, name: str, *, most: float = np.inf, zero: bool = False) -
     return setting
 
 
-def _refuse_other_columns(observations: Any) -> None:
-    if not isinstance(observations, pd.DataFrame):
-        return
-    kinds = observations.infer_objects().dtypes.items()
-    if other := [name for name, dtype in kinds if not pd.api.types.is_numeric_dtype(dtype)]:
-        raise ValueError(
-            f"observations must be numbers, but these columns are not: {listing(other)}; "
-            "leave them out, or encode them, as pandas.get_dummies does"
-        )
+def _with_left_out(observations: Any, encoding: Encoding) -> Any:
+    """Put back, as gaps, the columns that the fit left out and the observations lack."""
+    names, spare = encoding.names, encoding.left_out
+    if isinstance(observations, pd.DataFrame):
+        lacking = set(names).difference(observations)
+        fits = lacking <= set(spare) and set(observations) <= set(names)
+        return observations.reindex(columns=names) if lacking and fits else observations
+    if observations.shape[1] != len(names) - len(spare):
+        return observations
+    used = [name for name in names if name not in spare]
+    return pd.DataFrame(observations, columns=used).reindex(columns=names).to_numpy()

@@ -14,12 +14,12 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from blindspot_pp.audit.binomial import wilson
-from blindspot_pp.classifier.detector.dependence import Dependence
+from blindspot_pp.classifier.detector.scorers.dependence import Dependence
 
 EXACT, MISMATCH = 0, 1
 
 # The parameters: the centre and width of a weak normal prior, and the bounds.
-_PARAMETERS = np.array(
+PARAMETERS = np.array(
     [
         (0.0, 1.5, -12, 12),  # logit of the label rate at blind spots, exact feedback
         (0.0, 1.0, -12, 12),  # the same for mismatches
@@ -31,10 +31,11 @@ _PARAMETERS = np.array(
         (1.0, 1.0, 0.01, 50),  # its slope at high scores
     ]
 )
+LINK_AND_SAFE = [2, 5, 6, 7]
 _N_NOISE = 5
 _STEP = 1e-4  # of central differences
 _COARSE = 16  # steps per unit, of the parameters that targets are made from
-_LEAST_ASSUMED_RATE = 0.05  # or one stray label would make everywhere the surest region
+LEAST_ASSUMED_RATE = 0.05  # or one stray label would make everywhere the surest region
 _LINK_RESOLUTION = 0.05
 
 
@@ -42,8 +43,9 @@ _LINK_RESOLUTION = 0.05
 class NoiseModel:
     """The label rates of both classes, and the link from a score to a prior."""
 
-    parameters: np.ndarray = field(default_factory=lambda: _PARAMETERS[:, 0].copy())
+    parameters: np.ndarray = field(default_factory=lambda: PARAMETERS[:, 0].copy())
     converged: bool = True
+    unit: float = 1.0  # the usual score of a blind spot
 
     @property
     def rates(self) -> np.ndarray:
@@ -56,7 +58,7 @@ class NoiseModel:
         return replace(self, parameters=np.round(self.parameters * _COARSE) / _COARSE)
 
     def prior_log_odds(self, scores: np.ndarray) -> np.ndarray:
-        return _link_terms(scores) @ self.parameters[_N_NOISE:]
+        return link_terms(scores / self.unit) @ self.parameters[_N_NOISE:]
 
     def evidence(self, counts: np.ndarray) -> np.ndarray:
         """The log likelihood ratio of blind to safe: infinite after an exact unacceptable label."""
@@ -105,15 +107,15 @@ class NoiseModel:
         `fixed` is a source and its label rate at blind spots.
         """
         patterns, pattern_of = distinct_rows(counts)
-        terms = _link_terms(scores)
+        terms = link_terms(scores)
         ruled_out = np.where(known_blind(counts), -np.inf, 0.0)
-        bounds = _PARAMETERS[:, 2:].copy()
+        bounds = PARAMETERS[:, 2:].copy()
         if anchors is not None:
-            bounds[:2, 0] = special.logit(_LEAST_ASSUMED_RATE)
+            bounds[:2, 0] = special.logit(LEAST_ASSUMED_RATE)
         if fixed is not None:
             bounds[fixed[0]] = np.clip(special.logit(fixed[1]), -12, 12)
         anchors = np.zeros((3, 2)) if anchors is None else anchors
-        centre, width = _PARAMETERS.T[:2]
+        centre, width = PARAMETERS.T[:2]
         steps = _STEP * np.eye(_N_NOISE, len(centre))
         nudges = np.vstack([np.zeros(len(centre)), steps, -steps])
 
@@ -161,6 +163,18 @@ def surest_labels(counts: np.ndarray, scores: np.ndarray, dependence: Dependence
     return np.array(
         [purest(falling, EXACT, 1), purest(falling, MISMATCH, 1), purest(rising, MISMATCH, 0)]
     )
+
+
+def log_chance_if_alike(counts: np.ndarray) -> float:
+    """The log likelihood of the labels if all observations are of one class."""
+    good, bad = counts.sum(axis=0).T
+    rates = (bad + 1e-9) / (good + bad + 2e-9)
+    exact, even = special.xlogy(bad, rates) + special.xlogy(good, 1 - rates)
+    patterns, pattern_of = distinct_rows(counts[:, MISMATCH])
+    # Mismatch rates may vary within the class, as much as the two-class model expects them to.
+    shapes = np.outer(np.exp([2, 3, 4]), [1 - rates[MISMATCH], rates[MISMATCH]]).T[..., None]
+    uneven = special.betaln(*(shapes + patterns.T[:, None])) - special.betaln(*shapes)
+    return exact + max(even, *(uneven @ np.bincount(pattern_of)))
 
 
 def known_blind(counts: np.ndarray) -> np.ndarray:
@@ -214,7 +228,7 @@ def _log_likelihoods(counts: np.ndarray, parameters: np.ndarray) -> tuple[np.nda
     return safe, exact + blind
 
 
-def _link_terms(scores: np.ndarray) -> np.ndarray:
+def link_terms(scores: np.ndarray) -> np.ndarray:
     """Like 1, log(s) and -log(1 - s), but rising everywhere, since a score may leave [0, 1]."""
     terms = np.ones((len(scores), 3))
     terms[:, 1] = np.arcsinh(scores / _LINK_RESOLUTION)

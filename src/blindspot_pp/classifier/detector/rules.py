@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
+from blindspot_pp.features.encoding import Feature
+
 _MOST_ROWS = 20_000
 _MOST_FEATURES_TO_COMPARE = 8
 _LEAST_GAIN = 0.01  # of the variance, for a condition to be worth reading
@@ -34,11 +36,11 @@ class Rule:
 
 
 def find_rules(
-    observations: np.ndarray, probability: np.ndarray, names: Sequence[str], most: int
+    observations: np.ndarray, probability: np.ndarray, features: Sequence[Feature], most: int
 ) -> list[Rule]:
     """Fit a small tree to the probabilities, and describe its blind branches, largest first."""
     sample = np.random.default_rng(0).permutation(len(observations))[:_MOST_ROWS]
-    columns, names = _with_differences(observations[sample], names)
+    columns, features = _with_differences(observations[sample], features)
     probability = probability[sample]
     tree = DecisionTreeRegressor(
         max_leaf_nodes=4 * most,
@@ -50,28 +52,27 @@ def find_rules(
     rules = []
     for node, box in _blind_branches(nodes, 0, {}):
         mean = nodes.value[node].item()
-        conditions = (_condition(names[i], *box[i], spread[i]) for i in sorted(box))
+        conditions = (_condition(features[i], *box[i], spread[i]) for i in sorted(box))
         share = mean * nodes.n_node_samples[node] / probability.sum()
         rules.append(Rule(tuple(conditions), mean, float(share)))
     return sorted(rules, key=lambda rule: -rule.share)[:most]
 
 
 def _with_differences(
-    observations: np.ndarray, names: Sequence[str]
-) -> tuple[np.ndarray, list[str]]:
-    """Add the differences of features whose ranges are alike, which may be in the same unit."""
-    names = [name if name.isidentifier() else f"`{name}`" for name in names]
+    observations: np.ndarray, features: Sequence[Feature]
+) -> tuple[np.ndarray, list[Feature]]:
+    """Add the differences of numbers whose ranges are alike, which may be in the same unit."""
     low, high = observations.min(axis=0).astype(float), observations.max(axis=0).astype(float)
-    width = len(names) if len(names) <= _MOST_FEATURES_TO_COMPARE else 0
+    numbers = [i for i, feature in enumerate(features) if feature.opposite is None]
     pairs = [
         (i, j)
-        for i, j in combinations(range(width), 2)
+        for i, j in combinations(numbers * (len(numbers) <= _MOST_FEATURES_TO_COMPARE), 2)
         if min(high[[i, j]]) - max(low[[i, j]]) > 0.75 * (max(high[[i, j]]) - min(low[[i, j]]))
     ]
     differences = [observations[:, i] - observations[:, j] for i, j in pairs]
     return (
         np.column_stack([observations, *differences]),
-        names + [f"{names[i]} - {names[j]}" for i, j in pairs],
+        [*features, *(Feature(f"{features[i].name} - {features[j].name}") for i, j in pairs)],
     )
 
 
@@ -91,11 +92,14 @@ def _blind_branches(nodes: Any, node: int, box: Box) -> Iterator[tuple[int, Box]
     yield from [(node, box)] if both_blind else found
 
 
-def _condition(name: str, low: float, high: float, spread: float) -> str:
+def _condition(feature: Feature, low: float, high: float, spread: float) -> str:
     def number(value: float) -> str:
         decimals = max(1, 2 - int(np.floor(np.log10(spread))))
         return np.format_float_positional(round(value, decimals) + 0.0, trim="-")
 
+    name, opposite = feature
+    if opposite is not None:
+        return name if np.isinf(high) else opposite
     if np.isinf(high):
         return f"{name} > {number(low)}"
     return (

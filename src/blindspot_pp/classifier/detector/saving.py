@@ -6,34 +6,65 @@ from typing import Any
 
 import numpy as np
 
-from blindspot_pp.classifier.detector.committee import Committee
 from blindspot_pp.classifier.detector.coverage import Coverage
-from blindspot_pp.classifier.detector.fitting import Fit
+from blindspot_pp.classifier.detector.inputs import column_names
+from blindspot_pp.classifier.detector.log import Log
+from blindspot_pp.classifier.detector.model import Fit
 from blindspot_pp.classifier.detector.noise import NoiseModel
-from blindspot_pp.classifier.detector.trees import Trees
+from blindspot_pp.classifier.detector.reading import Reading
+from blindspot_pp.classifier.detector.scorers.committee import Committee
+from blindspot_pp.classifier.detector.scorers.linear import Blend
+from blindspot_pp.classifier.detector.scorers.trees import Trees
+from blindspot_pp.features.encoding import Encoding
 from blindspot_pp.storage import UnsupportedFile
 
 
 def fit_content(fit: Fit) -> dict[str, Any]:
-    parts = {name: _fields(getattr(fit, name)) for name in ("coverage", "scorer", "noise")}
+    parts = {name: plain(getattr(fit, name)) for name in ("coverage", "scorer", "noise")}
     if isinstance(fit.scorer, Committee):
         parts["scorer"]["members"] = pack(fit.scorer.members)
-    return _fields(fit) | parts | {"exact_only": fit.exact_only and fit_content(fit.exact_only)}
+    if isinstance(fit.scorer, Blend):
+        parts["scorer"]["trees"] = plain(fit.scorer.trees)
+    return plain(fit) | parts | {"exact_only": fit.exact_only and fit_content(fit.exact_only)}
 
 
 def restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
     scorer = saved["scorer"]
-    members = unpack(scorer.pop("members", None), trusted)
+    if "members" in scorer:
+        scorer = Committee(**scorer | {"members": unpack(scorer["members"], trusted)})
+    elif "trees" in scorer:
+        scorer = Blend(**scorer | {"trees": Trees(**scorer["trees"])})
+    else:
+        scorer = Trees(**scorer)
     parts: dict[str, Any] = {
         "coverage": Coverage(**saved["coverage"]),
-        "scorer": Trees(**scorer) if members is None else Committee(members, **scorer),
+        "scorer": scorer,
         "noise": NoiseModel(**saved["noise"]),
         "exact_only": saved["exact_only"] and restore_fit(saved["exact_only"], trusted),
     }
     return Fit(**saved | parts)
 
 
-def _fields(part: Any) -> dict[str, Any]:
+def reading_content(reading: Reading, fit: Fit) -> dict[str, Any]:
+    log = plain(reading.log)
+    if np.array_equal(log["observations"], fit.coverage.observations):
+        del log["observations"]
+    return reading._asdict() | {"log": log}
+
+
+def restore_reading(saved: dict[str, Any], fit: Fit) -> Reading:
+    log = Log(**{"observations": fit.coverage.observations} | saved["log"])
+    return Reading(log, saved["reaction"], saved["slips"])
+
+
+def from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """That version took only numbers, and kept too little of the log to give a miss rate."""
+    width = saved["fit"]["coverage"]["observations"].shape[1]
+    encoding = Encoding.unchanged(column_names(saved["feature_names"], width))
+    return saved | {"encoding": plain(encoding), "reading": None, "calibrated": None}
+
+
+def plain(part: Any) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in fields(part)}
 
 

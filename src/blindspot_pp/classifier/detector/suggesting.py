@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import entr
 
 from blindspot_pp.classifier.detector.coverage import distinct
-from blindspot_pp.classifier.detector.fitting import Fit
+from blindspot_pp.classifier.detector.model import Fit
 from blindspot_pp.classifier.detector.noise import EXACT
 
 _GREED = 2.0

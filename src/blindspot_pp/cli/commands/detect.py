@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,11 +8,13 @@ from blindspot_pp.notices import say
 
 if TYPE_CHECKING:
     from blindspot_pp.classifier import BlindSpotDetector
+    from blindspot_pp.oil import FeedbackLog
 
 _SCALES = {
     "repeats": "repeated observations show the label rate",
     "surest region": "few observations repeat, so the surest region is taken to be blind",
     "label rate": "the label rate was given",
+    "takeovers": "each takeover is blamed on the steps before it",
 }
 _FILES = "Reading files"
 
@@ -30,6 +33,18 @@ def command(
     ] = None,
     feedback: Annotated[str | None, Option(help="The column with 1 for unacceptable.")] = None,
     exact: Annotated[str | None, Option(help="The column with 1 for exact feedback.")] = None,
+    episode: Annotated[str | None, Option(help="The column of episode ids.")] = None,
+    reaction: Annotated[
+        tuple[int, int] | None,
+        Option(metavar="LEAST MOST", help="Runs of 1s are takeovers, this many steps late."),
+    ] = None,
+    calibrate: Annotated[
+        Path | None, Option(help="A log of other episodes, to set the threshold by --miss-rate.")
+    ] = None,
+    miss_rate: Annotated[
+        float | None,
+        Option(help="With --calibrate: the share of episodes with a miss. Default: 0.05."),
+    ] = None,
     label_rate: Annotated[
         float | None, Option(help="The share of labels at a blind spot that are 1, if known.")
     ] = None,
@@ -53,53 +68,77 @@ def command(
     ] = None,
 ) -> None:
     """Learn an agent's blind spots from a log of feedback, and score other observations."""
-    import pandas as pd
-
     from blindspot_pp.classifier import BlindSpotDetector
     from blindspot_pp.labels.files import check_table_names, read_table, write_table
     from blindspot_pp.oil.logs import naming, observation_columns, read_feedback
 
+    if miss_rate is not None and calibrate is None:
+        raise ValueError("--miss-rate needs a log of other episodes; give it with --calibrate")
     check_table_names(output)
     reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "delimiter": delimiter}
-    labelled = read_feedback(log, features=feature, feedback=feedback, exact=exact, **reading)
-    rows = observations = pd.DataFrame(labelled.observations)
+    columns = {"feedback": feedback, "exact": exact, "episode": episode, **reading}
+    labelled = read_feedback(log, features=feature, **columns)
+    rows = labelled.observations
     if table is not None:
         rows = read_table(table, **reading)
-        with naming(table):
-            observations = observation_columns(rows, list(observations))
     if taken := {"blind_spot", "ask"}.intersection(rows):
         raise ValueError(f"the column {min(taken)!r} would be overwritten by the scores; rename it")
 
     detector = BlindSpotDetector(
         constrained=constrained,
+        reaction=reaction,
         label_rate=label_rate,
         mistake_cost=mistake_cost,
         query_cost=query_cost,
         query_budget=query_budget,
         random_state=seed,
-    ).fit(*labelled)
-    chance = detector.predict_proba(observations)[:, 1]
-    scores = rows.assign(blind_spot=chance, ask=(chance > detector.threshold_).astype(int))
-    say(_summary(detector, len(labelled.feedback), scores["ask"].mean()))
+    )
+    with naming(log):
+        detector.fit(*labelled, episodes=_episodes(labelled, reaction))
+    used = [name for name in labelled.observations if name not in detector.left_out_]
+    if calibrate is not None:
+        other = read_feedback(calibrate, features=used, **columns)
+        with naming(calibrate):
+            rate = 0.05 if miss_rate is None else miss_rate
+            reviewed = other.exact is not None and other.exact.all()
+            detector.calibrate(*other[:2], other.episodes, rate, exact=bool(reviewed))
+    with naming(table or log):
+        observations = observation_columns(rows, used)
+        chance = detector.predict_proba(observations)[:, 1]
+    ask = (chance > detector.threshold_) | ~detector.scorable(observations)
+    scores = rows.assign(blind_spot=chance, ask=ask.astype(int))
+    say(_summary(detector, len(labelled.feedback), used, ask.mean()))
     if save:
         detector.save(save)
     write_table(scores.iloc[detector.suggest(observations, suggest)] if suggest else scores, output)
 
 
-def _summary(detector: "BlindSpotDetector", n_labels: int, asked: float) -> str:
+def _episodes(log: "FeedbackLog", reaction: tuple[int, int] | None) -> Any:
+    """Blame must not cross the unwatched rows that were left out, so they end an episode."""
+    import numpy as np
+
+    rows = log.observations.index.to_numpy()
+    gaps = (np.diff(rows, prepend=rows[0]) > 1).cumsum()
+    if reaction is None or not gaps.any():
+        return log.episodes
+    return gaps + (0 if log.episodes is None else log.episodes * len(rows))
+
+
+def _summary(detector: "BlindSpotDetector", n_labels: int, used: list[str], asked: float) -> str:
     from blindspot_pp.notices import listing
 
-    lines = [
-        f"fitted {n_labels:,} labels on the features {listing(detector.feature_names_in_, 20)}"
-    ]
+    lines = [f"fitted {n_labels:,} labels on the features {listing(used, 20)}"]
     lines += [
         f"  {kind} labels are 1 on {rate['blind']:.0%} of blind steps, {rate['safe']:.0%} of others"
         for kind, rate in detector.label_rates_.items()
     ]
-    if "exact" not in detector.label_rates_:
+    if "exact" not in detector.label_rates_ and not (detector.constrained or detector.reaction_):
         lines.append("  if the labels are corrections, pass --constrained")
     lines.append(f"  {_SCALES[detector.scale_]}")
     rules = detector.rules()
     lines += ["blind spots:", *(f"  {rule}" for rule in rules)] if rules else []
     lines.append(f"asks above probability {detector.threshold_:.3g}: on {asked:.1%} of the rows")
+    if not math.isnan(missed := detector.miss_rate_):
+        low, high = detector.miss_rate_interval_
+        lines.append(f"held-out miss rate {missed:.0%} (90% interval {low:.0%} to {high:.0%})")
     return "\n".join(lines)

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from blindspot_pp.classifier.detector.dependence import Dependence
-from blindspot_pp.classifier.detector.trees import snapped
+from blindspot_pp.classifier.detector.scorers.dependence import Dependence
+from blindspot_pp.classifier.detector.scorers.trees import snapped
 
 _FOLDS = 5
 

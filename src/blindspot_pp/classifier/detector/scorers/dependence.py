@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_STRETCHES = 50
+STRETCHES = 50
 _LEAST_ROWS = 100  # so that shuffled rows pass _LEAST_CORRELATION by chance once in a million
 _LEAST_CORRELATION = 0.5
 
@@ -23,6 +23,10 @@ class Dependence:
         return cls(np.arange(n), np.empty((2, 0), dtype=np.intp))
 
     @classmethod
+    def within(cls, groups: np.ndarray) -> "Dependence":
+        return cls(np.unique(groups, return_inverse=True)[1], np.empty((2, 0), dtype=np.intp))
+
+    @classmethod
     def along(cls, observations: np.ndarray, met: np.ndarray) -> "Dependence":
         """Stretches of the log, if the rows `met` follow paths through the `observations`."""
         path = met[np.sort(np.unique(met, return_index=True)[1])]
@@ -33,7 +37,7 @@ class Dependence:
         varies = np.ptp(observations, axis=0) > 0
         if not (varies & (lagged > _LEAST_CORRELATION * (centred**2).sum(axis=0))).any():
             return cls.none(len(path))
-        return cls(path.argsort() * _STRETCHES // len(path), np.array([path[:-1], path[1:]]))
+        return cls(path.argsort() * STRETCHES // len(path), np.array([path[:-1], path[1:]]))
 
     def folds(self, count: int, rng: np.random.RandomState) -> list[tuple[np.ndarray, np.ndarray]]:
         """Shuffled (held-out rows, training rows). A lone row has to serve as both."""

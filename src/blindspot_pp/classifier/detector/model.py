@@ -1,0 +1,108 @@
+"""What a fit has learnt, and the probabilities that follow from it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from blindspot_pp.classifier.detector.coverage import Coverage
+from blindspot_pp.classifier.detector.noise import EXACT, NoiseModel, known_blind
+from blindspot_pp.classifier.detector.scorers.committee import Committee, fit_committee
+from blindspot_pp.classifier.detector.scorers.linear import Blend, blend
+from blindspot_pp.classifier.detector.scorers.trees import Trees, grow_trees
+
+UNKNOWN = 0.5  # the chance of a blind spot far from all feedback
+ALMOST_SURE = 1 - 1e-9  # only an exact unacceptable label gives more
+USUAL_RATE = 0.2  # of corrections at a blind spot, where the labels cannot show it
+
+_REPEATS = 24  # of the folds of trees
+_MANY_FEATURES = 24  # with fewer, a regression seldom adds to the trees
+_PATTERN = 9.0  # the gain in log likelihood at which a pattern is as likely as none
+
+Scorer = Trees | Blend | Committee
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted detector. Arrays have a row for each observation of `coverage`."""
+
+    coverage: Coverage
+    scorer: Scorer
+    noise: NoiseModel
+    scale: str
+    counts: np.ndarray
+    prior: np.ndarray  # the chance of a blind spot, from the labels of other observations
+    posterior: np.ndarray
+    exact_only: "Fit | None" = None  # a second opinion, where both kinds of feedback were given
+    exact_weight: float = 0.0
+    patternless: float = 0.0  # the chance that all observations are alike
+    flat: float = 0.0  # and the chance of a blind spot if they are
+
+    @classmethod
+    def hedged(cls, *parts: Any, gain: float, flat: float, novelty: np.ndarray) -> "Fit":
+        """A fit of these parts, believed as far as its `gain` over a single label rate allows.
+
+        Labels with no pattern fit "all safe" and "all blind" equally well, and an optimiser would
+        pick one by chance.
+        """
+        # Halved, as two neighbours that agree by chance each foretell the other.
+        doubt = float(expit((_PATTERN - gain) / 2))
+        fit = replace(cls(*parts), patternless=doubt, flat=min(float(flat), 1.0))
+        posterior = np.where(known_blind(fit.counts), 1, fit._tempered(fit.posterior, 0))
+        return replace(fit, prior=fit._tempered(fit.prior, novelty), posterior=posterior)
+
+    @property
+    def rates(self) -> np.ndarray:
+        """The label rates as (source, safe or blind), the exact one from the opinion that leads."""
+        rates = self.noise.rates
+        if self.exact_only is not None and self.exact_weight > 0.5:
+            rates[EXACT] = self.exact_only.rates[EXACT]
+        return rates
+
+    def probability(self, observations: np.ndarray) -> np.ndarray:
+        return self._opinion(observations)[0]
+
+    def with_second_opinion(self, probability: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """The second opinion counts only near exact feedback."""
+        if self.exact_only is None:
+            return probability
+        other, novelty = self.exact_only._opinion(observations)
+        return probability + self.exact_weight * (1 - novelty) * (other - probability)
+
+    def _opinion(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probability of a blind spot, and the novelty."""
+        labelled, rows = self.coverage.find(observations)
+        probability, novelty = self.posterior[rows], np.zeros(len(rows))
+        if not labelled.all():
+            new = observations[~labelled]
+            points = self.coverage.standardised(new)
+            scores = self.scorer.score(new if isinstance(self.scorer, Committee) else points)
+            novelty[~labelled] = distance = self.coverage.novelty(points)
+            learnt = self._tempered(expit(self.noise.prior_log_odds(scores)), distance)
+            probability[~labelled] = self.with_second_opinion(learnt, new)
+        return probability, novelty
+
+    def _tempered(self, learnt: np.ndarray, novelty: np.ndarray | float) -> np.ndarray:
+        return faded(learnt + self.patternless * (self.flat - learnt), novelty)
+
+
+def faded(learnt: np.ndarray, novelty: np.ndarray | float) -> np.ndarray:
+    """Towards `UNKNOWN` away from the feedback, and never quite 0 or 1."""
+    return (learnt + novelty * (UNKNOWN - learnt)) * (2 * ALMOST_SURE - 1) + (1 - ALMOST_SURE)
+
+
+def fit_scorer(
+    classifier: Any,
+    observations: np.ndarray,
+    points: np.ndarray,
+    *lessons: Any,
+    relevance: np.ndarray | None,
+) -> tuple[Scorer, np.ndarray]:
+    """The classifier to keep, and its held-out scores. `lessons` are as `grow_trees` takes them."""
+    if classifier is not None:
+        return fit_committee(classifier, observations, *lessons)
+    trees, scores, _ = grow_trees(points, *lessons, repeats=_REPEATS, relevance=relevance)
+    if points.shape[1] < _MANY_FEATURES:
+        return trees, scores
+    return blend(trees, scores, points, *lessons)

@@ -1,0 +1,1 @@
+"""Tables of features as people keep them, turned into numbers for a model."""

@@ -1,0 +1,120 @@
+"""A plain or a vector environment, seen as lanes that each run one episode after another."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from blindspot_pp.oil.spaces import as_action, differ, numbers_in
+
+Policy = Callable[[Any], Any]
+Judge = Callable[[Any, Any], Any]
+
+
+class Lanes:
+    """Holds the current observations, and calls the user's functions on copies of them.
+
+    In a vector environment those functions take and give batches, as its `step` does.
+    """
+
+    def __init__(self, env: gym.Env | VectorEnv) -> None:
+        self.env: Any = env
+        self.vector = isinstance(env, VectorEnv)
+        self.n = env.num_envs if isinstance(env, VectorEnv) else 1
+        self.observation_space, self.action_space = (
+            getattr(env, f"single_{name}" if self.vector else name)
+            for name in ("observation_space", "action_space")
+        )
+        mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.autoreset = AutoresetMode(mode) if self.vector else AutoresetMode.DISABLED
+        self.observations: list[Any] = []
+        self.episode = [-1] * self.n
+        self.idle = [False] * self.n  # the episode is over, and the next step only resets it
+        self._batch: Any = None
+        self._started = 0
+
+    def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        chosen = (options or {}).get("reset_mask") if self.vector else None
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._see(observation)
+        for lane in range(self.n) if chosen is None else np.flatnonzero(chosen).tolist():
+            self._begin(lane)
+        return observation, info
+
+    def step(self, actions: list[Any]) -> Any:
+        for action, idle in zip(actions, self.idle, strict=True):
+            if not (idle or isinstance(action, int) or self._finite(action)):
+                raise ValueError(f"the action {action!r:.60} is not finite")
+        outcome = self.env.step(self.joined(actions))
+        self._see(outcome[0])
+        ends = np.logical_or(*outcome[2:4]) if self.vector else [outcome[2] or outcome[3]]
+        for lane, ended in enumerate(ends):
+            if self.autoreset == AutoresetMode.DISABLED:
+                self.idle[lane] = self.vector and bool(ended)
+            elif self.idle[lane] or (ended and self.autoreset == AutoresetMode.SAME_STEP):
+                self._begin(lane)
+            else:
+                self.idle[lane] = bool(ended)
+        return outcome
+
+    def call(self, function: Callable[..., Any], *more: Any) -> Any:
+        return function(deepcopy(self._batch), *more)
+
+    def act(self, policy: Policy, who: str) -> list[Any]:
+        return self.split(self.call(policy), who)
+
+    def split(self, given: Any, who: str) -> list[Any]:
+        """Each lane's action, from what a policy returned."""
+        batch = as_action(given, self.env.action_space, who)
+        return list(iterate(self.env.action_space, batch)) if self.vector else [batch]
+
+    def joined(self, actions: list[Any]) -> Any:
+        """A copy of the actions, as the environment takes them."""
+        if not self.vector:
+            return deepcopy(actions[0])
+        empty: Any = create_empty_array(self.action_space, self.n)
+        return concatenate(self.action_space, actions, empty)
+
+    def flags(self, given: Any, who: str) -> list[bool]:
+        """Each lane's yes or no, from what a function returned."""
+        if isinstance(given, bool):
+            return [given] * self.n
+        flags = np.ravel(given)
+        if len(flags) != self.n or not all(flag in (0, 1) for flag in flags.tolist()):
+            each = f" for each of the {self.n} environments" * self.vector
+            raise ValueError(f"{who} returned {given!r:.60}; it must return True or False{each}")
+        return flags.astype(bool).tolist()
+
+    def mismatches(self, actions: list[Any], others: list[Any], tolerance: float) -> list[bool]:
+        pairs = zip(actions, others, strict=True)
+        return [differ(*pair, self.action_space, tolerance) for pair in pairs]
+
+    def rejected(self, acceptable: Judge, actions: list[Any]) -> list[bool]:
+        verdicts = self.flags(self.call(acceptable, self.joined(actions)), "acceptable")
+        return [not verdict for verdict in verdicts]
+
+    def _finite(self, action: Any) -> bool:
+        return bool(np.isfinite(numbers_in(action, self.action_space)).all())
+
+    def _begin(self, lane: int) -> None:
+        self.episode[lane], self.idle[lane] = self._started, False
+        self._started += 1
+
+    def _see(self, observation: Any) -> None:
+        # A copy, because an agent may normalise its observation in place, or the world reuse it.
+        self._batch = batch = deepcopy(observation)
+        self.observations = (
+            list(iterate(self.env.observation_space, batch)) if self.vector else [batch]
+        )
+
+
+def require_function(name: str, given: Any) -> None:
+    if not callable(given):
+        raise TypeError(
+            f"{name} must be a function from an observation to an action, not {given!r:.60}; "
+            "wrap a model, as in lambda observation: model.predict(observation)[0]"
+        )

@@ -1,0 +1,134 @@
+"""Gymnasium observations as rows of a table, and actions checked against their space."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from gymnasium import spaces
+
+
+def parts(value: Any, space: Any = None, name: str = "") -> Iterator[tuple[str, np.ndarray | str]]:
+    """A copy of each array or text in a value, with its name. Dictionaries go by sorted key.
+
+    The value leads and the space only advises, since wrappers often leave a space out of date.
+    """
+    if isinstance(space, spaces.OneOf):
+        value = spaces.flatten(space, value)
+    if isinstance(value, Mapping):
+        for key in sorted(value):
+            inner = space.spaces.get(key) if isinstance(space, spaces.Dict) else None
+            yield from parts(value[key], inner, f"{name}.{key}" if name else str(key))
+    elif isinstance(value, tuple):
+        for i, part in enumerate(value):
+            inner = space[i] if isinstance(space, spaces.Tuple) and i < len(space) else None
+            yield from parts(part, inner, f"{name}[{i}]" if name else f"x{i}")
+    elif isinstance(value, str) and (space is None or isinstance(space, spaces.Text)):
+        yield name or "x", value
+    else:
+        try:
+            yield name or "x", np.array(value, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"{value!r:.60} is not made of numbers, and its space is not Text; "
+                "convert it with a wrapper such as gymnasium.wrappers.TransformObservation"
+            ) from error
+
+
+def cells(observation: Any, space: Any = None) -> dict[str, float | str]:
+    """Every number or text of an observation, by name. A discrete value stays one number."""
+    found: dict[str, float | str] = {}
+    for name, part in parts(observation, space):
+        if isinstance(part, str) or part.size == 1:
+            found[name] = part if isinstance(part, str) else part.item()
+        else:
+            found.update((f"{name}[{i}]", x) for i, x in enumerate(part.ravel().tolist()))
+    return found
+
+
+def as_table(observations: Sequence[Any], space: Any, model: Any = None) -> Any:
+    """A row for each observation: a data frame if they have keys or text, and else an array.
+
+    For a fitted `model`, numbers come as an array, with the columns that it names if they exist.
+    """
+    first = observations[0]
+    if isinstance(first, np.ndarray | np.number | int | float):
+        return np.array(observations, dtype=float).reshape(len(observations), -1)
+    rows: list[dict[str, Any]] = [cells(each, space) for each in observations]
+    if any(row.keys() != rows[0].keys() for row in rows):
+        raise ValueError(
+            "the observations differ in size or keys; give them one shape with a wrapper such as "
+            "gymnasium.wrappers.TransformObservation"
+        )
+    if len(names := getattr(model, "feature_names_in_", ())):
+        spare = dict.fromkeys(getattr(model, "left_out_", ()), np.nan)
+        # A whole array may have been fitted as one column of embeddings.
+        whole = (dict(parts(each, space)) for each in observations)
+        wider = [spare | arrays | row for arrays, row in zip(whole, rows, strict=True)]
+        if wider[0].keys() >= set(names):
+            rows = [{name: row[name] for name in names} for row in wider]
+    named = _has_keys(first) and not hasattr(model, "predict")
+    if named or set(map(type, rows[0].values())) != {float}:
+        return pd.DataFrame(rows)
+    return np.array([list(row.values()) for row in rows])
+
+
+def as_action(given: Any, space: spaces.Space, who: str) -> Any:
+    """A copy of what a policy returned, in the form that the space has.
+
+    Continuous actions may leave their bounds, since environments clip them.
+    """
+    try:
+        return _conformed(given, space)
+    except (TypeError, ValueError, RuntimeError):
+        raise ValueError(
+            f"the {who} returned {given!r:.80}; it must return just an action of {space}, "
+            "with no state, probabilities or None"
+        ) from None
+
+
+def numbers_in(value: Any, space: Any = None) -> np.ndarray:
+    """All the numbers of an observation or action, flattened."""
+    if isinstance(value, np.ndarray | np.number | int | float):
+        return np.ravel(value).astype(float)
+    arrays = (part.ravel() for _, part in parts(value, space) if not isinstance(part, str))
+    return np.concatenate([[], *arrays])
+
+
+def differ(action: Any, other: Any, space: spaces.Space, tolerance: float) -> bool:
+    """Whether two actions are more than `tolerance` apart in any component."""
+    pairs = zip(parts(action, space), parts(other, space), strict=True)
+    return not all(
+        a == b if isinstance(a, str) else (np.abs(a - b) <= tolerance).all()
+        for (_, a), (_, b) in pairs
+    )
+
+
+def _has_keys(value: Any) -> bool:
+    return isinstance(value, Mapping) or (isinstance(value, tuple) and any(map(_has_keys, value)))
+
+
+def _conformed(given: Any, space: spaces.Space) -> Any:
+    if isinstance(space, spaces.Dict):
+        if not isinstance(given, Mapping) or given.keys() != space.keys():
+            raise TypeError
+        return {key: _conformed(given[key], inner) for key, inner in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_conformed(*pair) for pair in zip(given, space, strict=True))
+    if space.shape is None:
+        if not space.contains(given):
+            raise ValueError
+        return given
+    array = np.asarray(given)
+    if array.dtype.kind not in "biuf" or array.squeeze().shape != tuple(
+        size for size in space.shape if size != 1
+    ):
+        raise TypeError
+    array = array.reshape(space.shape)
+    if np.dtype(space.dtype).kind == "f":
+        return array.astype(array.dtype if array.dtype.kind == "f" else space.dtype)
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(space.dtype)
+    if (whole != array).any() or not space.contains(whole):
+        raise ValueError
+    return whole.item() if isinstance(space, spaces.Discrete) else whole
