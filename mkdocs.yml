@@ -5,6 +5,7 @@ nav:
   - Labels:
       - Aggregating labels: aggregation.md
       - Auditing: audit.md
+      - Features and predictions: features.md
       - Choosing a method: choosing.md
       - The models: models.md
       - The Bayesian model: bayes.md

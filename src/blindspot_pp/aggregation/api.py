@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from blindspot_pp.aggregation.engine.forking import refuse_if_forked
+from blindspot_pp.aggregation.learning.model import Given, Source
 from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.aggregation.methods.table import as_method
 from blindspot_pp.aggregation.multilabel import aggregate_choices
@@ -30,6 +31,9 @@ def aggregate(
     gold: Any = None,
     audit: Any = None,
     history: Any = None,
+    features: Any = None,
+    predictions: Any = None,
+    classifier: Any = None,
     seed: int = 0,
 ) -> Result | Any:
     """Estimate each item's true class from noisy labels.
@@ -50,7 +54,12 @@ def aggregate(
             it earns `shares`, `contrast` and `accept`.
         history: An earlier result, or a table of annotators with `accuracy` and `count`. An
             accuracy without a count is held fixed.
-        seed: Fixes the draws of a method that samples.
+        features: A table by item of numbers, categories, text or embeddings. A classifier learns
+            from them, and gives each item a prior. An item with a row and no label is predicted.
+        predictions: Instead, any model's item x class probabilities. It must not have been
+            trained on these items' labels.
+        classifier: A scikit-learn classifier for `features`, in place of logistic regression.
+        seed: Fixes the draws of a method that samples, and the classifier's folds.
 
     Returns:
         A `Result`; a `MultiResult` for labels with several choices per answer; `QuestionResults`
@@ -61,20 +70,27 @@ def aggregate(
     given: dict[str, Any] = {"constrained": constrained, "safe": safe, "seed": seed}
     if isinstance(labels, Questions):
         options = {"classes": classes, "prior": prior, "history": history, **given}
-        each = partial(aggregate, method=chosen)
+        options["predictions"] = predictions
+        each = partial(aggregate, method=chosen, features=features, classifier=classifier)
         return aggregate_questions(each, labels, {"gold": gold, "audit": audit}, **options)
+    about_items = Given.of(features, predictions, classifier)
     if "dask.dataframe" in sys.modules:  # whoever holds a Dask table has imported this
         from blindspot_pp.aggregation import cluster
 
         if isinstance(labels, cluster.Spread):
+            if about_items is not None:
+                raise ValueError(
+                    f"{about_items.what} need the labels on one machine; call .compute() first"
+                )
             return cluster.aggregate_on_cluster(
                 labels, chosen, classes, gold, audit, prior=prior, history=history, **given
             )
     data = as_labels(labels, classes)
+    data = data if about_items is None else about_items.extend(data)
     check_size(data)
     if data.choices:
-        each = partial(aggregate, method=chosen, **given)
-        return aggregate_choices(each, data, prior, gold, audit, history)
+        each = partial(aggregate, method=chosen, classifier=classifier, **given)
+        return aggregate_choices(each, data, prior, gold, audit, history, about_items)
     setting = make_setting(
         data.annotators, data.classes, data.pooled, prior=prior, history=history, **given
     )
@@ -82,4 +98,5 @@ def aggregate(
     drawn = None
     if audit is not None:
         known, drawn = read_audit(audit, data, known)
-    return solve(Problem(data, setting, known), chosen, drawn)
+    source = Source.of(about_items, data) if about_items else None
+    return solve(Problem(data, setting, known), chosen, drawn, source)

@@ -13,6 +13,7 @@ from pandas.api.types import is_list_like
 
 from blindspot_pp import storage
 from blindspot_pp.aggregation.analysis.suggestions import suggest
+from blindspot_pp.aggregation.learning.model import Given
 from blindspot_pp.aggregation.problem.audit import Audit, audit_answers, audit_table
 from blindspot_pp.aggregation.results import summary
 from blindspot_pp.aggregation.results.answers import Answers
@@ -20,7 +21,7 @@ from blindspot_pp.aggregation.results.auditing import Auditable, Predictions
 from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.saving import labels_content
 from blindspot_pp.labels.encoding import class_codes, index_of
-from blindspot_pp.labels.merging import combine, pooled
+from blindspot_pp.labels.merging import combine, pooled, with_items
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import listing
 
@@ -77,7 +78,14 @@ class MultiAnswers(Generic[Part]):
             "votes": next(iter(self.by_class.values())).data.per_item,
             "departs": self._side_by_side(lambda part: part.items["departs"]).any(axis=1),
         }
+        if (is_predicted := self._is_predicted) is not None:
+            disputed = self._side_by_side(lambda part: part.items["disputed"]).any(axis=1)
+            columns |= {"predicted": is_predicted, "disputed": disputed}
         return pd.DataFrame(columns, self.data.items)
+
+    @property
+    def _is_predicted(self) -> np.ndarray | None:
+        return next(iter(self.by_class.values()))._is_predicted
 
     departures: ClassVar[Any] = Answers.departures
     to_frame: ClassVar[Any] = Answers.to_frame
@@ -139,26 +147,42 @@ class MultiResult(MultiAnswers[Result], Auditable):
         models = [part._next_label() for part in self.by_class.values()]
         return suggest(models, self.items, n, among)
 
-    def predict(self, labels: Any) -> MultiAnswers[Any]:
+    def predict(
+        self, labels: Any, *, features: Any = None, predictions: Any = None
+    ) -> MultiAnswers[Any]:
         """As `Result.predict`, for a long table with a list in each label cell."""
-        new = self._read(labels)
-        return MultiAnswers(
-            new,
-            {choice: part.predict(new.choices[choice]) for choice, part in self.by_class.items()},
-        )
+        new, given = self._read(labels), Given.of(features, predictions)
+        new = new if given is None else given.extend(new)
+        parts = {
+            choice: part.predict(new.choices[choice], **_about_items(given, choice))
+            for choice, part in self.by_class.items()
+        }
+        return MultiAnswers(new, parts)
 
-    def update(self, labels: Any, *, gold: Any = None, audit: Any = None) -> "MultiResult":
+    def update(
+        self,
+        labels: Any,
+        *,
+        gold: Any = None,
+        audit: Any = None,
+        features: Any = None,
+        predictions: Any = None,
+    ) -> "MultiResult":
         """As `Result.update`, for a long table with a list in each label cell."""
-        new = self._read(labels)
+        new, given = self._read(labels), Given.of(features, predictions)
         known = applying_classes(gold, self.data.classes, "gold")
         audits = _audit_by_class(audit, self.data.classes)
         parts = {
             choice: part.update(
-                new.choices[choice], gold=known.get(choice), audit=audits.get(choice)
+                new.choices[choice],
+                gold=known.get(choice),
+                audit=audits.get(choice),
+                **_about_items(given, choice),
             )
             for choice, part in self.by_class.items()
         }
         data = combine(self.data, pooled(new) if self.data.pooled else new)
+        data = data if given is None else with_items(data, given.table.index)
         return MultiResult(replace(data, choices={c: p.data for c, p in parts.items()}), parts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -231,7 +255,13 @@ class MultiResult(MultiAnswers[Result], Auditable):
 
 
 def aggregate_choices(
-    aggregate: Callable[..., Result], data: Labels, prior: Any, gold: Any, audit: Any, history: Any
+    aggregate: Callable[..., Result],
+    data: Labels,
+    prior: Any,
+    gold: Any,
+    audit: Any,
+    history: Any,
+    given: Given | None,
 ) -> MultiResult:
     """Give each class's yes/no labels to `aggregate`, with its part of what else is known."""
     priors = _prior_by_class(prior, data.classes)
@@ -244,10 +274,20 @@ def aggregate_choices(
             gold=known.get(choice),
             audit=audits.get(choice),
             history=_history_of(history, choice),
+            **_about_items(given, choice),
         )
         for choice, labels in data.choices.items()
     }
     return MultiResult(data, parts)
+
+
+def _about_items(given: Given | None, choice: Hashable) -> dict[str, Any]:
+    """One class's `features` or `predictions`."""
+    if given is None or given.what == "features":
+        return {"features": given and given.table}
+    if choice not in given.table.columns.tolist():
+        raise ValueError(f"predictions needs a column for each class, and lacks {choice!r}")
+    return {"predictions": given.table[choice]}
 
 
 def parts_of(result: Result | MultiResult) -> list[Result]:

@@ -27,7 +27,7 @@ def restore(content: dict[str, Any], version: int) -> Any:
 
 def _upgrade_version_1(content: dict[str, Any]) -> None:
     setting, fit = content["setting"], content["fit"]
-    content["audit"] = None
+    content["audit"] = content["item_model"] = None
     setting["exact_unseen"] = setting.pop("exact_strangers")
     if content["parameters"]["type"] == "tempered":
         _upgrade_auto(content["method"]["fields"], content["parameters"])

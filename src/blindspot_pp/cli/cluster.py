@@ -78,6 +78,8 @@ def _quiet_once_interrupted() -> Iterator[None]:
 
 
 def _refuse_file_options(options: Options, model: Model) -> None:
+    if model.features or model.predictions:
+        raise ValueError("--features and --predictions need one machine; leave out --scheduler")
     unusable = [
         name
         for name, value in vars(options).items()

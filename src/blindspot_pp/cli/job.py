@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +21,11 @@ class Job:
     readings: dict[str, "Reading"]
     """By question. The name is empty if the user gave none."""
     is_several: bool
+    about_items: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By question, the keyword `features` or `predictions`."""
 
     @classmethod
-    def read(cls, files: LabelFiles) -> "Job":
+    def read(cls, files: LabelFiles, model: Model) -> "Job":
         """Read the files, and say on stderr what they held."""
         from blindspot_pp.labels.files import read_questions
 
@@ -34,7 +36,29 @@ class Job:
             say(f"{name}: {reading}" if is_several else reading)
         if not is_several:
             readings = {str(options.question or ""): next(iter(readings.values()))}
-        return cls(files, readings, is_several)
+        job = cls(files, readings, is_several)
+        return job._with_item_tables(model) if model.features or model.predictions else job
+
+    def _with_item_tables(self, model: Model) -> "Job":
+        """Items that have a row and no label join the labels, so that an audit may name them."""
+        from blindspot_pp.aggregation.learning.model import Given
+        from blindspot_pp.labels.files import read_by_item, read_predictions
+
+        item, predictions = self.files.options().item, self.parts(model.predictions)
+
+        def tables(question: str, reading: "Reading") -> dict[str, Any]:
+            labels, own = reading.labels, predictions[question]
+            return {
+                "features": model.features and read_by_item(model.features, labels, item),
+                "predictions": own and read_predictions(own, labels, item),
+            }
+
+        def extended(question: str, reading: "Reading") -> "Reading":
+            given = Given.of(**about_items[question])
+            return replace(reading, labels=given.extend(reading.labels)) if given else reading
+
+        about_items = self.each(tables)
+        return replace(self, readings=self.each(extended), about_items=about_items)
 
     def about(self, question: str) -> AbstractContextManager[None]:
         return about_question(question) if self.is_several else nullcontext()
@@ -91,7 +115,7 @@ class Job:
                 given["history"] = history_by_question(given["history"], list(self.readings))[
                     question
                 ]
-            return given
+            return given | self.about_items.get(question, {})
 
         return self.each(of)
 

@@ -160,7 +160,13 @@ class Model:
         Path | None,
         _model("FILE", "A saved result, or a table of annotator, accuracy and optionally count."),
     ] = None
-    seed: Annotated[int, _model("N", "Fixes the draws of a method that samples.")] = 0
+    features: Annotated[
+        Path | None, _model("FILE", "A row per item: its id, and numbers, categories or text.")
+    ] = None
+    predictions: Annotated[
+        Path | None, _model("FILE", "A row per item: its id, and a model's chance of each class.")
+    ] = None
+    seed: Annotated[int, _model("N", "Fixes any random draws.")] = 0
 
     def arguments(self, reading: "Reading") -> dict[str, Any]:
         """Keywords for `aggregate`, in the ids and classes of the labels that were read."""

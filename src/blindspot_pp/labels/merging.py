@@ -49,6 +49,20 @@ def combine(old: Labels, new: Labels) -> Labels:
     return replace(combined, n_missing=old.n_missing + new.n_missing, notes=old.notes + new.notes)
 
 
+def with_items(labels: Labels, ids: pd.Index) -> Labels:
+    """`labels` with any further `ids` as items that have no label."""
+    if ids.isin(labels.items).all():
+        return labels
+    items, position, _ = _union(labels.items, ids, "item", labels.items.is_monotonic_increasing)
+    sizes, weights = np.zeros(len(items) + 1, np.int64), None
+    sizes[position + 1] = np.diff(labels.offsets)
+    if labels.weights is not None:
+        weights = np.ones(len(items), labels.weights.dtype)
+        weights[position] = labels.weights
+    choices = {choice: with_items(part, ids) for choice, part in labels.choices.items()}
+    return replace(labels, items=items, offsets=sizes.cumsum(), weights=weights, choices=choices)
+
+
 def numbered_on(old: Labels, new: Labels) -> Labels:
     """`new`, whose rows had no ids, as further items after those of `old`."""
     if old.items.dtype.kind not in "iu":

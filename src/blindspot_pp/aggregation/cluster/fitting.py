@@ -165,8 +165,7 @@ class _ClusterItems(KnownItems):
         return self.refit(method, start, self.setting)
 
     def refit(self, method: Any, start: Parameters | None, setting: Setting) -> Fit:
-        n_certain = sum(dask.compute(*(part.n_certain for part in self._tiled)))
-        return method.fit_sweeps(_ClusterSweeps(self._tiled, n_certain), setting, start)
+        return method.fit_sweeps(_ClusterSweeps(self._tiled), setting, start)
 
     def examples(self, fit: Fit) -> Examples:
         n_fair = -(-FAIR_PART // len(self._parts))  # items are spread at random, so evenly
@@ -178,8 +177,8 @@ class _ClusterItems(KnownItems):
 
 
 class _ClusterSweeps:
-    def __init__(self, partitions: list[Any], n_certain: float) -> None:
-        self._partitions, self.n_certain = partitions, n_certain
+    def __init__(self, partitions: list[Any]) -> None:
+        self._partitions = partitions
 
     def shares(self, parameters: Parameters) -> tuple[Totals, np.ndarray]:
         """The items' shares are left to the workers."""

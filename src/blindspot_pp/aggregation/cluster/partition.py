@@ -55,12 +55,11 @@ class Partition:
         problem = Problem(labels, setting)
         if known is not None and with_answers:
             problem = known.among(labels, setting).problem
-        self._tiled, self.n_certain = None, 0.0
+        self._tiled = None
         if len(labels.cell):  # one thread each, since Dask runs partitions side by side
             self._tiled = Tiled(
                 problem.patterns, setting.n_cells, len(setting.classes), n_threads=1
             )
-            self.n_certain = self._tiled.n_certain
 
     def totals(self, parameters: Parameters) -> tuple[np.ndarray, ...] | None:
         return tuple(map(np.asarray, self._tiled.totals(parameters))) if self._tiled else None

@@ -22,11 +22,6 @@ class ItemPriors(NamedTuple):
         """For items whose class is `known`, or else -1."""
         return cls(known, np.float32(IMPOSSIBLE) * (1 - np.eye(n_classes, dtype=np.float32)))
 
-    def is_certain(self) -> np.ndarray:
-        """Per item or pattern, whether only one class is left."""
-        n_possible = np.count_nonzero(self.table > IMPOSSIBLE / 2, axis=1)
-        return np.append(n_possible == 1, False)[self.row]
-
     def padded(self) -> np.ndarray:
         """The table with rows of zeros after it, for -1 and so that its shape seldom changes."""
         n_rows = 1 << len(self.table).bit_length()

@@ -36,9 +36,6 @@ Measure = Callable[[Patterns, np.ndarray], tuple[np.ndarray, ...]]
 class Sweeps(Protocol):
     """Labels that can be swept, on this machine or across a cluster."""
 
-    n_certain: float
-    """How many labelled items have a prior that leaves only one class."""
-
     def totals(self, parameters: Parameters) -> Totals: ...
 
     def shares(self, parameters: Parameters) -> tuple[Totals, np.ndarray]: ...
@@ -57,7 +54,6 @@ class Tiled:
         mark_started()
         self._patterns = patterns
         priors = patterns.priors
-        self.n_certain = float(patterns.weight[priors.is_certain()].sum()) if priors else 0.0
         self._priors = priors and jax.device_put(priors.padded())
         blocks = list(pack(patterns, n_cells, n_classes))
         n_threads = n_threads or (_n_cores() if jax.default_backend() == "cpu" else 1)

@@ -8,6 +8,7 @@ import numpy as np
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.engine.patterns import ItemPriors, Patterns, find_patterns
 from blindspot_pp.aggregation.engine.sweep import Tiled
+from blindspot_pp.aggregation.problem.model_prior import ModelPrior
 from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.labels.table import Labels
 
@@ -22,6 +23,8 @@ class Problem:
     """Per item, the position of its known class, or -1."""
     start: Parameters | None = None
     """An earlier fit's parameters, to start from instead of the vote."""
+    model_prior: ModelPrior | None = None
+    """What the items look like. It is pooled with a method's answers, before any correction."""
 
     @cached_property
     def patterns(self) -> Patterns:

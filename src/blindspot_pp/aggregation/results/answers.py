@@ -11,6 +11,8 @@ from blindspot_pp.aggregation.methods.base import Fit
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import printable
 
+_DISPUTING_ODDS = 3
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Answers:
@@ -25,10 +27,10 @@ class Answers:
 
     @cached_property
     def proba(self) -> pd.DataFrame:
-        """Item x class probabilities. An item with no label gets the prior."""
+        """Item x class probabilities. An item with no label gets the prior, or a prediction."""
         proba = self.fit.proba.astype(float)
-        unlabelled = np.flatnonzero(np.isnan(proba[:, 0]))
-        proba[unlabelled] = self.fit.prior
+        unlabelled = np.flatnonzero(np.diff(self.data.offsets) == 0)
+        proba[np.isnan(proba[:, 0])] = self.fit.prior
         if self.gold is not None:
             known = unlabelled[self.gold[unlabelled] >= 0]
             proba[known] = self.gold[known, None] == np.arange(proba.shape[1])
@@ -37,7 +39,7 @@ class Answers:
 
     @cached_property
     def labels(self) -> pd.Series:
-        """Each item's most probable class, or a missing value if it has no label.
+        """Each item's most probable class, or a missing value if nothing speaks for any.
 
         A tie goes to the class that comes first in `proba`, and is marked in `ties`.
         """
@@ -66,6 +68,10 @@ class Answers:
         `votes` counts its labels, and `votes_for` those for the chosen class. `majority` is the
         class with the most votes, and is missing if several share them. `departs` is true where
         another class has more votes than the chosen one.
+
+        With features or predictions, `model_label` and `model_confidence` are what those alone
+        say. `predicted` marks an item with no label, and `disputed` one whose vote they clearly
+        contradict.
         """
         votes = self.votes.to_numpy()
         leader = votes.argmax(axis=1)
@@ -81,6 +87,15 @@ class Answers:
             "majority": self._named(leader, leads_alone),
             "departs": votes_for < most[:, 0],
         }
+        if (by_model := self.fit.details.get("by_model")) is not None:
+            best, confidence = by_model.argmax(axis=1), by_model.max(axis=1)
+            of_vote = np.where(votes == most, by_model, 0).max(axis=1)
+            columns |= {
+                "model_label": self._named(best, np.ones(len(best), dtype=bool)),
+                "model_confidence": confidence,
+                "predicted": self._is_predicted,
+                "disputed": confidence > _DISPUTING_ODDS * of_vote,
+            }
         return pd.DataFrame(columns, self.data.items, copy=False)
 
     @property
@@ -91,7 +106,8 @@ class Answers:
     def to_frame(self, proba: bool = False) -> pd.DataFrame:
         """The columns item, label, confidence and tie, and if asked each class's probability.
 
-        Grouped labels also get `n`, the number of items that each row stands for.
+        Grouped labels also get `n`, the number of items that each row stands for. With features
+        or predictions, `predicted` marks the answers that rest on no label.
         """
         # The fit is in single precision, so further digits would be noise.
         columns = {
@@ -99,6 +115,8 @@ class Answers:
             "confidence": self.confidence.astype("float32"),
             "tie": self.ties,
         }
+        if (is_predicted := self._is_predicted) is not None:
+            columns["predicted"] = is_predicted
         if self.data.weights is not None:
             columns["n"] = self.data.weights
         if proba:
@@ -130,5 +148,12 @@ class Answers:
 
     @property
     def _is_decided(self) -> np.ndarray:
-        has_label = np.diff(self.data.offsets) > 0
-        return has_label if self.gold is None else has_label | (self.gold >= 0)
+        has_answer = ~np.isnan(self.fit.proba[:, 0])
+        return has_answer if self.gold is None else has_answer | (self.gold >= 0)
+
+    @property
+    def _is_predicted(self) -> np.ndarray | None:
+        """Whether only a model gives each item's answer, or None if there is no model."""
+        if "by_model" not in self.fit.details:
+            return None
+        return (np.diff(self.data.offsets) == 0) & (True if self.gold is None else self.gold < 0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from blindspot_pp.aggregation.engine.parameters import Parameters
+from blindspot_pp.aggregation.learning.model import Given, ItemModel
 from blindspot_pp.aggregation.methods.base import Fit
 from blindspot_pp.aggregation.problem.audit import Audit, audit_table, read_audit
 from blindspot_pp.aggregation.problem.known import known_classes
@@ -16,15 +17,21 @@ from blindspot_pp.aggregation.results.known_items import (
     correction_of,
     evidence_of,
 )
+from blindspot_pp.aggregation.results.solving import with_predictions
 from blindspot_pp.labels.inputs import as_labels
 from blindspot_pp.labels.merging import combine, numbered_on, pooled
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import listing, warn
 
 
-def predicted(earlier: Problem, fit: Fit, labels: Any) -> tuple[Labels, Fit]:
+def predicted(
+    earlier: Problem, fit: Fit, model: ItemModel | None, labels: Any, given: Given | None
+) -> tuple[Labels, Fit]:
     """The new labels, and `fit` with their probabilities, from one sweep."""
     old, new = earlier.labels, _read(earlier.labels, labels)
+    if given is not None and model is None:
+        raise ValueError(f"the fit was given no {given.what}; aggregate with them first")
+    new = new if given is None else given.extend(new)
     check_size(new)
     if not new.pooled and not new.annotators.isin(old.annotators).any():
         warn(
@@ -35,20 +42,33 @@ def predicted(earlier: Problem, fit: Fit, labels: Any) -> tuple[Labels, Fit]:
     setting, parameters = _lined_up(earlier.setting, fit.parameters, new)
     problem = Problem(new, setting)
     _, proba = problem.tiled.shares(parameters.for_pooled() if new.pooled else parameters)
+    by_model = None
+    if given is not None and model is not None:
+        raw = model.raw_proba(model.source.for_items(given, new.items, new.classes).values)
+        proba = model.prior.trust.pooled(raw, proba, new.per_item)
+        by_model = model.prior.trust.alone(raw, model.correction)
     if (correction := correction_of(fit)) is not None:
         weights = _taken(correction.annotators, old.annotators.get_indexer(new.annotators), 0)
         correction = correction._replace(annotators=weights)
         proba = corrected_proba(problem, evidence_of(new, proba), correction)
-    return new, replace(fit, proba=proba)
+    fit = replace(fit, proba=proba, details={})
+    return new, fit if by_model is None else with_predictions(fit, by_model)
 
 
 def extended(
-    earlier: Problem, drawn: Audit | None, fit: Fit, labels: Any, gold: Any, audit: Any
+    earlier: Problem,
+    drawn: Audit | None,
+    fit: Fit,
+    labels: Any,
+    gold: Any,
+    audit: Any,
+    given: Given | None,
 ) -> tuple[Problem, Audit | None]:
     """The earlier labels and `labels` together, to be started from the parameters of `fit`."""
     old, new = earlier.labels, _read(earlier.labels, labels)
     has_ids = hasattr(labels, "columns") or hasattr(labels, "items")
     data = combine(old, new if has_ids else numbered_on(old, new))
+    data = data if given is None else given.extend(data, covered=old.items)
     check_size(data)
     known = None if gold is None else known_classes(gold, data.items, data.classes, "gold")
     if earlier.gold is not None:

@@ -24,6 +24,7 @@ from blindspot_pp.aggregation.results.known_items import (
     Examples,
     KnownItems,
     LocalItems,
+    with_model_prior,
     within_setting,
 )
 from blindspot_pp.audit.correction import Correction, learn
@@ -44,7 +45,7 @@ def is_corrected(method: Method) -> bool:
 def fit_locally(problem: Problem, method: Method, audit: Audit | None) -> Fit:
     """Fit any problem on this machine."""
     if problem.gold is None:
-        return method.fit(problem)
+        return with_model_prior(problem, method.fit(problem))
     n_items = len(problem.labels.items)
     is_audited = np.zeros(n_items, dtype=bool) if audit is None else audit.supplies(n_items)
     has_equal_chances = audit is not None and audit.is_new is None and np.ptp(audit.chance) == 0

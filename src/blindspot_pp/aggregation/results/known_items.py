@@ -90,24 +90,38 @@ class LocalItems(KnownItems):
     def fit(self, method: Method, start: Parameters | None, with_answers: bool) -> Fit:
         gold = self.problem.gold if with_answers else None
         self._posed = replace(self.problem, gold=gold, start=start)
-        return method.fit(self._posed)
+        return with_model_prior(self._posed, method.fit(self._posed))
 
     def refit(self, method: Any, start: Parameters, setting: Setting) -> Fit:
-        return method.fit_sweeps(self._posed.tiled, setting, start)
+        return with_model_prior(self._posed, method.fit_sweeps(self._posed.tiled, setting, start))
 
     def examples(self, fit: Fit) -> Examples:
         return Examples.of(self.problem, self.is_audited, fit.proba)
 
     def corrected(self, fit: Fit, correction: Correction) -> tuple[Totals, np.ndarray]:
-        data = self.problem.labels
-        evidence = evidence_of(data, fit.proba)
+        evidence = evidence_of(self.problem.labels, fit.proba)
         proba = corrected_proba(self.problem, evidence, correction)
-        weighted = proba if data.weights is None else proba * data.weights[:, None]
-        # Sums in single precision would lose digits over millions of items.
-        weighted = np.where(np.isnan(proba[:, :1]), 0, weighted).astype(float)
-        by_cell = np.zeros((self.setting.n_cells, proba.shape[1]), np.float32)
-        by_cell[: evidence.labels.shape[1]] = evidence.labels.T @ weighted
-        return Totals(by_cell, np.einsum("ik->k", weighted), 0.0), proba
+        return _totals(self.problem, evidence._replace(proba=proba)), proba
+
+
+def with_model_prior(problem: Problem, fit: Fit) -> Fit:
+    """`fit`, which rests on labels alone, pooled with any model of the items."""
+    if problem.model_prior is None:
+        return fit
+    model, trust = problem.model_prior
+    proba = trust.pooled(model, fit.proba, problem.labels.per_item)
+    totals = _totals(problem, evidence_of(problem.labels, proba))
+    return replace(fit, proba=proba, counts=problem.setting.unpadded(totals.labels))
+
+
+def _totals(problem: Problem, evidence: Evidence) -> Totals:
+    proba, weights = evidence.proba, problem.labels.weights
+    weighted = proba if weights is None else proba * weights[:, None]
+    # Sums in single precision would lose digits over millions of items.
+    weighted = np.where(np.isnan(proba[:, :1]), 0, weighted).astype(float)
+    by_cell = np.zeros((problem.setting.n_cells, proba.shape[1]), np.float32)
+    by_cell[: evidence.labels.shape[1]] = evidence.labels.T @ weighted
+    return Totals(by_cell, np.einsum("ik->k", weighted), 0.0)
 
 
 def evidence_of(data: Labels, proba: np.ndarray) -> Evidence:

@@ -12,9 +12,9 @@ import pandas as pd
 from blindspot_pp import storage
 from blindspot_pp.aggregation import bayes
 from blindspot_pp.aggregation.analysis.suggestions import NextLabel, suggest
+from blindspot_pp.aggregation.learning.model import Given, ItemModel, Source
 from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.aggregation.methods.table import as_method
-from blindspot_pp.aggregation.problem import checks
 from blindspot_pp.aggregation.problem.audit import Audit
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import Setting
@@ -23,7 +23,9 @@ from blindspot_pp.aggregation.results.answers import Answers
 from blindspot_pp.aggregation.results.auditing import Auditable, Predictions
 from blindspot_pp.aggregation.results.fitted import FittedModel
 from blindspot_pp.aggregation.results.known_answers import fit_locally, is_corrected
+from blindspot_pp.aggregation.results.known_items import with_model_prior
 from blindspot_pp.aggregation.results.saving import to_content
+from blindspot_pp.aggregation.results.solving import checked_fit
 from blindspot_pp.notices import BlindspotWarning
 
 if TYPE_CHECKING:
@@ -39,6 +41,15 @@ class Result(Answers, FittedModel, Auditable):
     method: Method
     audit: Audit | None = None
     """The random sample that was checked. Its answers are in `gold`."""
+    item_model: ItemModel | None = None
+    """What was learned from `features` or `predictions`."""
+
+    @cached_property
+    def classifier(self) -> Any:
+        """A fitted scikit-learn classifier that takes new items' features. It needs `features=`."""
+        if self.item_model is None or self.item_model.source.encoder is None:
+            raise ValueError("this result has no classifier; aggregate with features= to train one")
+        return self.item_model.classifier(self.data.classes)
 
     @cached_property
     def posterior(self) -> Any:
@@ -105,23 +116,41 @@ class Result(Answers, FittedModel, Auditable):
         """
         return suggest([self._next_label()], self.items, n, among)
 
-    def predict(self, labels: Any) -> Answers:
+    def predict(self, labels: Any, *, features: Any = None, predictions: Any = None) -> Answers:
         """Answers for new labels, in any form that `aggregate` takes, without fitting again.
 
         Annotators are matched by id. One that the fit has not met is as reliable as the crowd.
+        If the fit had `features` or `predictions`, pass those of the new items too.
         """
-        return Answers(*carry_over.predicted(self._problem, self.fit, labels), gold=None)
+        given = Given.of(features, predictions)
+        found = carry_over.predicted(self._problem, self.fit, self.item_model, labels, given)
+        return Answers(*found, gold=None)
 
-    def update(self, labels: Any, *, gold: Any = None, audit: Any = None) -> "Result":
+    def update(
+        self,
+        labels: Any,
+        *,
+        gold: Any = None,
+        audit: Any = None,
+        features: Any = None,
+        predictions: Any = None,
+    ) -> "Result":
         """A new result for the labels so far and these new ones, started from this fit.
 
         Items and annotators are matched by id. The rows of a list or an array are new items.
         `gold` adds to the known answers, and `audit` takes the place of an earlier one.
+        `features` or `predictions` need rows only for the new items.
         """
+        given = Given.of(features, predictions)
         problem, drawn = carry_over.extended(
-            self._problem, self.audit, self.fit, labels, gold, audit
+            self._problem, self.audit, self.fit, labels, gold, audit, given
         )
-        return solve(problem, self.method, drawn)
+        data = problem.labels
+        if self.item_model is not None:
+            source: Source | None = self.item_model.source.moved(self.data.items, data, given)
+        else:
+            source = Source.of(given, given.extend(data)) if given else None
+        return solve(problem, self.method, drawn, source)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result, with its labels, to one file that `blindspot_pp.load` opens."""
@@ -174,10 +203,13 @@ class Result(Answers, FittedModel, Auditable):
 
     @property
     def _problem(self) -> Problem:
-        return Problem(self.data, self.setting, self.gold)
+        model_prior = self.item_model.prior if self.item_model else None
+        return Problem(self.data, self.setting, self.gold, model_prior=model_prior)
 
     def _content(self) -> dict[str, Any]:
-        return to_content(self.data, self.fit, self.gold, self.setting, self.method, self.audit)
+        return to_content(
+            self.data, self.fit, self.gold, self.setting, self.method, self.audit, self.item_model
+        )
 
     def _next_label(self) -> NextLabel:
         # A vote has no model of what a label is worth.
@@ -204,7 +236,10 @@ class Result(Answers, FittedModel, Auditable):
         audit = self._require_audit()
         proba = self.proba.to_numpy()[audit.items]
         has_label = np.diff(self.data.offsets)[audit.items] > 0
-        proba[~has_label] = self.fit.prior
+        by_model = self.fit.details.get("by_model")
+        proba[~has_label] = (
+            self.fit.prior if by_model is None else by_model[audit.items[~has_label]]
+        )
         was_learned = has_label & self._is_known[audit.items] & ~audit.was_gold
         if was_learned.any():
             proba[was_learned] = self.fit.details[name]
@@ -213,7 +248,10 @@ class Result(Answers, FittedModel, Auditable):
     @cached_property
     def _confidence_from_labels(self) -> np.ndarray:
         if not is_corrected(self.method):
-            return self.predict(self.data).confidence.to_numpy()
+            fit = self.predict(self.data).fit
+            return Answers(
+                self.data, with_model_prior(self._problem, fit), None
+            ).confidence.to_numpy()
         confidence = self.confidence.to_numpy().copy()
         confidence[self._require_audit().items] = self._of_audited("in_sample").max(axis=1)
         return confidence
@@ -235,8 +273,7 @@ class Result(Answers, FittedModel, Auditable):
         return proba.max(axis=1), proba.argmax(axis=1) != self.gold[audit.items]
 
 
-def solve(problem: Problem, method: Method, audit: Audit | None = None) -> Result:
+def solve(problem: Problem, method: Method, audit: Audit | None, source: Source | None) -> Result:
     """Check a problem and fit it."""
-    checks.warn_about([checks.symptoms_of(problem)], problem.setting, method.learns_accuracy)
-    fit = fit_locally(problem, method, audit)
-    return Result(problem.labels, fit, problem.gold, problem.setting, method, audit)
+    fit, item_model = checked_fit(problem, method, audit, source)
+    return Result(problem.labels, fit, problem.gold, problem.setting, method, audit, item_model)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from blindspot_pp.aggregation.engine.parameters import Parameters
+from blindspot_pp.aggregation.learning.model import ItemModel
 from blindspot_pp.aggregation.methods.base import Fit, Method
 from blindspot_pp.aggregation.methods.table import METHODS, method_type
 from blindspot_pp.aggregation.problem.audit import Audit
@@ -20,6 +21,7 @@ def to_content(
     setting: Setting,
     method: Method,
     audit: Audit | None,
+    item_model: ItemModel | None,
 ) -> dict[str, Any]:
     if method.name not in METHODS or method_type(method.name) is not type(method):
         raise TypeError(
@@ -33,6 +35,7 @@ def to_content(
         "setting": _fields(setting, but=("annotators", "classes")),
         "gold": gold,
         "audit": audit and _fields(audit),
+        "item_model": item_model and item_model.content(),
         "fit": _fields(fit, but=("parameters",)),
         "parameters": {"type": fit.parameters.kind, "fields": arrays},
     }
@@ -44,7 +47,7 @@ def labels_content(data: Labels) -> dict[str, Any]:
 
 def from_content(
     content: dict[str, Any],
-) -> tuple[Labels, Fit, np.ndarray | None, Setting, Method, Audit | None]:
+) -> tuple[Labels, Fit, np.ndarray | None, Setting, Method, Audit | None, ItemModel | None]:
     """A file holds only keys of our tables, so it cannot choose what is imported."""
     data = Labels(**content["labels"])
     method = method_type(content["method"]["type"])(**content["method"]["fields"])
@@ -52,7 +55,8 @@ def from_content(
     fit = Fit(**content["fit"], parameters=kind(**content["parameters"]["fields"]))
     setting = Setting(annotators=data.annotators, classes=data.classes, **content["setting"])
     audit = content["audit"] and Audit(**content["audit"])
-    return data, fit, content["gold"], setting, method, audit
+    item_model = content["item_model"] and ItemModel.from_content(content["item_model"])
+    return data, fit, content["gold"], setting, method, audit, item_model
 
 
 def _fields(record: Any, but: tuple[str, ...] = ()) -> dict[str, Any]:

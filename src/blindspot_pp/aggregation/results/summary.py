@@ -124,6 +124,8 @@ def items_line(items: pd.DataFrame, data: Labels) -> str:
         "tied": items["tie"].to_numpy(),
         "against the vote": items["departs"].to_numpy(),
         "with no label": ~answered,
+        "predicted with no label": np.asarray(items.get("predicted", False)),
+        "disputed by the model": np.asarray(items.get("disputed", False)),
     }.items():
         if rows.any():
             parts.append(f"{weights @ rows:,} {text}")

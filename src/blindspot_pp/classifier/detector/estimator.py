@@ -22,7 +22,7 @@ from blindspot_pp.classifier.detector.rules import Rule, find_rules
 from blindspot_pp.classifier.detector.suggesting import suggest
 from blindspot_pp.features.encoding import Encoding
 from blindspot_pp.notices import counted, warn
-from blindspot_pp.storage import read_archive, write_archive
+from blindspot_pp.storage import pack_estimators, read_archive, unpack_estimators, write_archive
 
 _ENOUGH_TO_JUDGE = 30  # labels of each kind, for the lack of a pattern to mean something
 
@@ -220,7 +220,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
             settings["random_state"] = None
         content = {
             "fit": saving.fit_content(self._fitted()),
-            "classifier": saving.pack(settings.pop("classifier")),
+            "classifier": pack_estimators(settings.pop("classifier")),
             "settings": settings,
             "encoding": saving.plain(self._encoding),
             "reading": self._reading and saving.reading_content(self._reading, self._fit),
@@ -397,7 +397,7 @@ def restore(saved: dict[str, Any], version: int, trusted: Sequence[str] = ()) ->
     saved = saving.from_version_1(saved) if version == 1 else saved
     fitted = saving.restore_fit(saved["fit"], trusted)
     reading = saved["reading"] and saving.restore_reading(saved["reading"], fitted)
-    classifier = saving.unpack(saved["classifier"], trusted)
+    classifier = unpack_estimators(saved["classifier"], trusted)
     detector = BlindSpotDetector(classifier=classifier, **saved["settings"])
     detector._adopt(Encoding(**saved["encoding"]), reading, fitted)
     detector._calibrated = saved["calibrated"]

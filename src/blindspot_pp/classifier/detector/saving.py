@@ -16,13 +16,13 @@ from blindspot_pp.classifier.detector.scorers.committee import Committee
 from blindspot_pp.classifier.detector.scorers.linear import Blend
 from blindspot_pp.classifier.detector.scorers.trees import Trees
 from blindspot_pp.features.encoding import Encoding
-from blindspot_pp.storage import UnsupportedFile
+from blindspot_pp.storage import pack_estimators, unpack_estimators
 
 
 def fit_content(fit: Fit) -> dict[str, Any]:
     parts = {name: plain(getattr(fit, name)) for name in ("coverage", "scorer", "noise")}
     if isinstance(fit.scorer, Committee):
-        parts["scorer"]["members"] = pack(fit.scorer.members)
+        parts["scorer"]["members"] = pack_estimators(fit.scorer.members)
     if isinstance(fit.scorer, Blend):
         parts["scorer"]["trees"] = plain(fit.scorer.trees)
     return plain(fit) | parts | {"exact_only": fit.exact_only and fit_content(fit.exact_only)}
@@ -31,7 +31,7 @@ def fit_content(fit: Fit) -> dict[str, Any]:
 def restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
     scorer = saved["scorer"]
     if "members" in scorer:
-        scorer = Committee(**scorer | {"members": unpack(scorer["members"], trusted)})
+        scorer = Committee(**scorer | {"members": unpack_estimators(scorer["members"], trusted)})
     elif "trees" in scorer:
         scorer = Blend(**scorer | {"trees": Trees(**scorer["trees"])})
     else:
@@ -66,26 +66,3 @@ def from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
 
 def plain(part: Any) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in fields(part)}
-
-
-def pack(estimators: Any) -> np.ndarray | None:
-    if estimators is None:
-        return None
-    import skops.io  # slow to import, and the default trees do not need it
-
-    return np.frombuffer(skops.io.dumps(estimators), np.uint8)
-
-
-def unpack(array: np.ndarray | None, trusted: Sequence[str]) -> Any:
-    if array is None:
-        return None
-    import skops.io
-
-    packed = array.tobytes()
-    needed = skops.io.get_untrusted_types(data=packed)
-    if not set(needed) <= set(trusted):
-        raise UnsupportedFile(
-            "holds a classifier with parts that cannot be checked for tampering. If you trust its "
-            f"source, open it with BlindSpotDetector.load(path, trusted={needed!r})"
-        )
-    return skops.io.loads(packed, trusted=needed)

@@ -68,7 +68,7 @@ def command(
     check_table_names(output, annotators_output)
     with ThreadPoolExecutor(1) as pool:  # loading JAX takes as long as reading a large file
         pool.submit(importlib.import_module, "jax")
-        job = Job.read(labels)
+        job = Job.read(labels, model)
     chosen = _method(method, max_iter=max_iter, tol=tol)
     result = job.fit(model, job.audits(audit), chosen)
     print(_outcome(result, chosen.name), file=sys.stderr)

@@ -53,7 +53,7 @@ def command(
     if plot is not None and all(method.name != "bayes" for method in chosen):
         raise ValueError("--plot draws the posterior; add bayes to --methods")
     check_table_names(output, disagreements)
-    job = Job.read(labels)
+    job = Job.read(labels, model)
     if job.is_several:
         raise ValueError(
             f"compare takes one --question at a time; choose among {listing(job.readings)}"

@@ -53,7 +53,7 @@ def command(
     chosen = as_method(method)
     if accept is not None or by is not None:
         auditing.require_audit(audit, labels, "--by" if accept is None else "--accept")
-    job = Job.read(labels)
+    job = Job.read(labels, model)
     known, groups = job.truth(truth), job.groups(by, items)
     with warnings.catch_warnings(record=True) as caught:
         result = job.fit(model, job.audits(audit), chosen)

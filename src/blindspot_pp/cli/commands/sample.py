@@ -44,7 +44,7 @@ def command(
     own = {"truth", "chance", *["question"] * labels.options().wants_several}
     if taken := own & {name.casefold() for name in shown}:
         raise ValueError(f"the sheet has its own column {taken.pop()}; leave it out of --show")
-    job = Job.read(labels)
+    job = Job.read(labels, model)
     _refuse_filled(output)
     earlier = job.audits(audit)
     result = job.fit(model, earlier)

@@ -29,7 +29,7 @@ def command(
     if pair and (by is None or len(pair) != 2):
         raise ValueError("--contrast takes two groups of the column --by, as in --contrast A,B")
     check_table_names(output)
-    job = Job.read(labels)
+    job = Job.read(labels, model)
     groups = job.groups(by, items)
     result = job.fit(model, job.audits(audit))
     table = (

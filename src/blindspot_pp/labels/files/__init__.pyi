@@ -1,6 +1,8 @@
 from .audit_sheets import read_audit as read_audit
 from .audit_sheets import read_item_columns as read_item_columns
 from .by_question import split_by_question as split_by_question
+from .item_tables import read_by_item as read_by_item
+from .item_tables import read_predictions as read_predictions
 from .options import Options as Options
 from .reading import Reading as Reading
 from .reading import read_files as read_files

@@ -40,10 +40,10 @@ def read_table(source: Source, text: Iterable[str] = (), **options: Any) -> pd.D
     `text`. Only an empty cell is missing. `options` are `sheet`, `encoding` and `delimiter`.
     """
     with opened(source) as file:
-        return _table(read_sheet(file, Options(**options), Shape()), text)[0]
+        return typed_table(read_sheet(file, Options(**options), Shape()), text)[0]
 
 
-def _table(sheet: Sheet, text: Iterable[str]) -> tuple[pd.DataFrame, np.ndarray]:
+def typed_table(sheet: Sheet, text: Iterable[str]) -> tuple[pd.DataFrame, np.ndarray]:
     """The table, and each of its rows' position in the sheet."""
     as_text = {sheet.find(name) for name in text}
     columns = {}
@@ -117,7 +117,7 @@ def read_annotators(source: Source, labels: Labels) -> pd.DataFrame:
     """A table about annotators, for `history=`, indexed by the ids that `labels` has for them."""
     with opened(source) as file:
         sheet = read_sheet(file, Options(), Shape())
-        table, rows = _table(sheet, [*USUAL_NAMES["annotator"][0], "class"])
+        table, rows = typed_table(sheet, [*USUAL_NAMES["annotator"][0], "class"])
         for name in (
             name for name in table if plain_name(name) in (*ACCURACY_NAMES, *EXPERIENCE_NAMES)
         ):

@@ -57,6 +57,21 @@ def departures(result: AnyResult) -> Section:
     }
 
 
+def disputes(result: AnyResult) -> Section | None:
+    """The items whose vote a model of their features contradicts, the likeliest errors first."""
+    if "disputed" not in result.items:
+        return None
+    items = result.items
+    disputed = np.flatnonzero(items["disputed"])
+    # An answer that has left the vote comes first; otherwise, the one with the most doubt.
+    rank = np.where(items["departs"], 1 - items["confidence"], 1 + items["confidence"])[disputed]
+    return {
+        "count": item_weights(result.data)[disputed].sum(),
+        "rows": _rows(result, disputed, rank),
+        "is_cut": len(disputed) > _MOST_ITEMS,
+    }
+
+
 def shares(result: AnyResult, level: float) -> Section:
     table = distributions.class_shares(result).assign(low=0.0, high=0.0)
     if result._is_checked:
@@ -104,6 +119,8 @@ def _rows(result: AnyResult, positions: np.ndarray, rank: np.ndarray) -> list[Se
                 "answer": answer,
                 "confidence": item.confidence,
                 "tie": item.tie,
+                "predicted": getattr(item, "predicted", False),
+                "model_label": getattr(item, "model_label", None),
                 "votes": [(data.classes[code], votes[code]) for code in leaders[:_MOST_VOTES]],
                 "other_votes": votes[leaders[_MOST_VOTES:]].sum(),
             }

@@ -118,6 +118,7 @@ def _about(
         shares=sections.shares(result, level),
         confidence=sections.confidence(result),
         departures=sections.departures(result),
+        disputes=sections.disputes(result),
         scores=None if truth is None else sections.scores(result, truth),
         advice=annotators.advice(result),
         table=annotators.table(result, budget),

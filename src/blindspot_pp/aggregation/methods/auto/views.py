@@ -73,7 +73,7 @@ class Fitter:
             vote,
             dependence,
             correlation,
-            n_telling + self.sweeps.n_certain,
+            n_telling,
             crowd.shared_bias(),
             crowd.given.ravel(),
             run,

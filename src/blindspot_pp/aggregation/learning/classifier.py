@@ -1,0 +1,121 @@
+"""Trains a scikit-learn classifier on soft answers."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from blindspot_pp.aggregation.engine.kernel import normalised
+from blindspot_pp.aggregation.learning.encoder import MOST_DENSE_TERMS, MOST_TERMS, Encoder
+from blindspot_pp.aggregation.learning.tables import as_frame
+from blindspot_pp.aggregation.problem.model_prior import Trust
+from blindspot_pp.progress import progress
+
+_FOLDS = 5
+_MOST_CLASSES_PER_ITEM = 3  # each costs a copy of the item's row
+_LEAST_WEIGHT = 0.05
+
+
+class ItemClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier for tables of features as `aggregate` takes them.
+
+    The one on a result was trained on the soft answers, and its probabilities are calibrated
+    against the labels. `fit` trains it anew on plain classes.
+
+    Args:
+        estimator: Gets the encoded features. By default, a logistic regression.
+    """
+
+    encoder_: Encoder
+    estimator_: Any
+    classes_: np.ndarray
+    trust_: Trust | None = None
+    correction_: np.ndarray | None = None
+
+    def __init__(self, estimator: Any = None) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any) -> Self:
+        table = as_frame(X, "features")
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.encoder_ = encoder_for(table, self.estimator)
+        answers = np.eye(len(self.classes_), dtype=np.float32)[codes]
+        self.estimator_ = trained(self.estimator, self.encoder_.apply(table), answers, seed=0)
+        self.trust_ = self.correction_ = None
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "estimator_")
+        matrix = self.encoder_.apply(as_frame(X, "features"))
+        proba = predicted(self.estimator_, matrix, len(self.classes_))
+        return proba if self.trust_ is None else self.trust_.alone(proba, self.correction_)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+def encoder_for(table: pd.DataFrame, estimator: Any) -> Encoder:
+    if estimator is not None and not (
+        isinstance(estimator, BaseEstimator) and hasattr(estimator, "predict_proba")
+    ):
+        raise TypeError(
+            "classifier must be a scikit-learn classifier with predict_proba, such as "
+            f"RandomForestClassifier(); got {estimator!r}"
+        )
+    takes_sparse = estimator is None or get_tags(estimator).input_tags.sparse
+    return Encoder.of(table, MOST_TERMS if takes_sparse else MOST_DENSE_TERMS)
+
+
+def out_of_fold(estimator: Any, matrix: Any, answers: np.ndarray, seed: int) -> np.ndarray:
+    """Each labelled item's probabilities from a classifier that has not seen it, and else NaN."""
+    proba = np.full(answers.shape, np.nan, np.float32)
+    labelled = np.random.default_rng(seed).permutation(np.flatnonzero(answers.any(axis=1)))
+    # Stratified, or a class's rarity among the others would give away that it is common here.
+    labelled = labelled[np.argsort(answers[labelled].argmax(axis=1), kind="stable")]
+    folds = [labelled[first::_FOLDS] for first in range(min(_FOLDS, len(labelled)))]
+    with progress("Learning from the features", len(folds)) as advance:
+        for fold in folds:
+            others = answers.copy()
+            others[fold] = 0
+            fitted = trained(estimator, matrix, others, seed)
+            proba[fold] = predicted(fitted, matrix[fold], answers.shape[1])
+            advance()
+    return proba
+
+
+def trained(estimator: Any, matrix: Any, answers: np.ndarray, seed: int) -> Any:
+    """`answers` are (item, class) weights, and zeros for an item to leave out."""
+    chosen = LogisticRegression(C=10, tol=1e-3) if estimator is None else clone(estimator)
+    unseeded = (n for n, v in chosen.get_params().items() if "random_state" in n and v is None)
+    chosen.set_params(**dict.fromkeys(unseeded, seed))
+    is_soft = has_fit_parameter(chosen, "sample_weight")
+    best = np.argsort(-answers, axis=1)[:, : _MOST_CLASSES_PER_ITEM if is_soft else 1]
+    weights = np.take_along_axis(answers, best, axis=1)
+    rows, rank = np.nonzero(weights > _LEAST_WEIGHT * weights[:, :1])
+    classes = best[rows, rank]
+    if len(np.unique(classes)) < 2:  # nothing to tell apart
+        return DummyClassifier().fit(np.zeros((answers.shape[1], 1)), range(answers.shape[1]))
+    options = {"sample_weight": weights[rows, rank]} if is_soft else {}
+    # The probabilities are recalibrated afterwards, so stopping early does no harm.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return chosen.fit(_as_taken(chosen, matrix[rows]), classes, **options)
+
+
+def predicted(fitted: Any, matrix: Any, n_classes: int) -> np.ndarray:
+    """(item, class), also for classes that it never met."""
+    proba = np.zeros((matrix.shape[0], n_classes), np.float32)
+    proba[:, fitted.classes_] = fitted.predict_proba(_as_taken(fitted, matrix))
+    return normalised(proba)
+
+
+def _as_taken(estimator: Any, matrix: Any) -> Any:
+    is_refused = sparse.issparse(matrix) and not get_tags(estimator).input_tags.sparse
+    return matrix.toarray() if is_refused else matrix

@@ -1,0 +1,97 @@
+"""Features as a matrix: numbers, categories and embeddings on one scale, and text as tf-idf."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from blindspot_pp.features.columns import kind_of
+from blindspot_pp.features.encoding import Encoding
+from blindspot_pp.notices import listing
+
+MOST_TERMS, MOST_DENSE_TERMS = 50_000, 1_000
+_LEAST_WORDS = 2  # on average, for a column to be text and not ids
+_MOST_DEVIATIONS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Its fields are plain data, so that it can be saved."""
+
+    encoding: Encoding | None
+    mean: np.ndarray
+    scale: np.ndarray
+    terms: dict[str, list[str]]
+    """By text column, its words and pairs of words."""
+    rarity: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, most_terms: int) -> Self:
+        table = table.rename(columns=str)
+        if table.columns.has_duplicates:
+            again = table.columns[table.columns.duplicated()]
+            raise ValueError(f"features has more than one column called {listing(again)}")
+        texts = {
+            name: _vectorizer(max_features=most_terms).fit(_texts(cells))
+            for name, cells in table.items()
+            if _is_text(cells)
+        }
+        rest = table.drop(columns=list(texts))
+        encoding, mean, scale = None, np.zeros(0), np.zeros(0)
+        if not rest.empty:
+            encoding = Encoding.of(rest, list(rest))
+            values = encoding.apply(rest)[0]
+            mean, scale = values.mean(axis=0), values.std(axis=0)
+        terms = {name: words.get_feature_names_out().tolist() for name, words in texts.items()}
+        rarity = {name: words.idf_ for name, words in texts.items()}
+        return cls(encoding, mean, np.where(scale > 0, scale, 1), terms, rarity)
+
+    def apply(self, table: pd.DataFrame) -> Any:
+        """Rows of length about 1, so that one penalty suits any table. With text, it is sparse."""
+        table = table.rename(columns=str)
+        names = self.encoding.names if self.encoding else []
+        if absent := [name for name in [*names, *self.terms] if name not in table]:
+            raise ValueError(f"features lacks the columns {listing(absent)}, which the fit had")
+        blocks = []
+        if self.encoding:
+            values = (self.encoding.apply(table[names])[0] - self.mean) / self.scale
+            values = values.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS) / np.sqrt(len(self.mean))
+            blocks.append(values.astype(np.float32))
+        for name, terms in self.terms.items():
+            words = _vectorizer(vocabulary=terms)
+            words.idf_ = self.rarity[name]
+            blocks.append(words.transform(_texts(table[name])))
+        if not self.terms:
+            return blocks[0]
+        return sparse.hstack(list(map(sparse.csr_matrix, blocks)), "csr", np.float32)
+
+    def content(self) -> dict[str, Any]:
+        return _plain(self) | {"encoding": self.encoding and _plain(self.encoding)}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        encoding = content["encoding"] and Encoding(**content["encoding"])
+        return replace(cls(**content), encoding=encoding)
+
+
+def _is_text(cells: pd.Series) -> bool:
+    if kind_of(cells) != "category" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return False
+    sample = cells.dropna().astype(str).iloc[:: len(cells) // 1_000 + 1]
+    n_words = sample.str.count(r"\s+\w\w").mean() + 1
+    return n_words >= _LEAST_WORDS and sample.nunique() > min(len(sample) / 2, 100)
+
+
+def _texts(cells: pd.Series) -> list[str]:
+    return cells.astype(str).where(cells.notna(), "").tolist()
+
+
+def _vectorizer(**options: Any) -> TfidfVectorizer:
+    return TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32, **options)
+
+
+def _plain(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
