@@ -138,6 +138,12 @@ def test_a_fixed_prior_is_kept_and_counts(method):
     assert rare.proba.loc[18, "b"] < common.proba.loc[18, "b"] - 0.05
 
 
+@models
+def test_a_class_whose_share_is_held_at_zero_gets_no_item(method):
+    result = aggregate(spelled("aab*5 bba*5 ccb*5 aaa*5"), prior=[0.5, 0, 0.5], method=method)
+    assert result.proba["b"].max() < 1e-6
+
+
 def test_grouped_rows_count_as_their_items():
     wide = pd.DataFrame([[0, 0, 0], [0, 1, 0], [1, 1, 0], [1, 1, 1], [1, 0, 0]])
     n = [40, 5, 7, 20, 1]

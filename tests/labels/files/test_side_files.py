@@ -32,6 +32,11 @@ def test_truth_takes_the_ids_and_classes_of_the_labels(labels, content):
     assert read_truth(stream(content), labels).to_dict() == {"7": "no", "8": "yes"}
 
 
+def test_whole_ids_match_when_saved_with_a_point():
+    labels = read("item,annotator,label\n7,1,yes\n8,2,no\n").labels
+    assert read_truth(stream("item,truth\n8.0,yes\n"), labels).to_dict() == {8: "yes"}
+
+
 def test_truth_goes_by_line_only_for_items_without_ids(labels):
     by_line = read("0,1\n1,1\n\n0,0\n", format="mace").labels
     for content in "\n1\n\n0.0\n", "truth\n\n1\n\n0\n":

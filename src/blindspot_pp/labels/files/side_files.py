@@ -156,7 +156,9 @@ def find_ids(spellings: Sequence[Any], ids: pd.Index) -> list[Hashable]:
 
 def id_positions(wanted: pd.Index, ids: pd.Index) -> np.ndarray:
     if wanted.dtype != ids.dtype:
-        wanted, ids = cells.index_text(wanted), cells.index_text(ids)
+        wanted, is_whole = cells.index_text(wanted), ids.dtype.kind in "iu"
+        wanted = wanted.str.removesuffix(".0") if is_whole else wanted  # as a spreadsheet saves 38
+        ids = cells.index_text(ids)
     return ids.get_indexer(wanted)
 
 

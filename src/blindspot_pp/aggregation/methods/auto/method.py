@@ -16,6 +16,8 @@ from blindspot_pp.aggregation.methods.base import Fit, IterativeMethod, conclude
 from blindspot_pp.aggregation.problem.fixed import Fixed
 from blindspot_pp.aggregation.problem.setting import Setting
 
+_HELD_AT_ZERO = -1e12  # outlasts any temperature, but still loses to the constraint
+
 
 @dataclass(frozen=True)
 class Auto(Constants, IterativeMethod):
@@ -62,12 +64,13 @@ class Auto(Constants, IterativeMethod):
         )
 
         table = _between(table, views.vote, self.anchor * misfit)
-        log_prior = (1 - self.anchor * misfit) * log_prior
+        occurs = np.ones(n_classes, bool) if setting.prior is None else setting.prior > 0
+        log_prior = np.where(occurs, (1 - self.anchor * misfit) * log_prior, _HELD_AT_ZERO)
         ranges = ranges_of(table)
         evidence = (n_labels * ranges).sum(dtype=float)
         return model, Tempered.voiced(table, log_prior, views.dependence).with_temperature(
             ranges * np.repeat(views.dependence.weight, n_classes),
-            np.ptp(log_prior),
+            np.ptp(log_prior[occurs]),
             (n_labels * ranges**2).sum(dtype=float) / evidence if evidence else 1,
             max(self.overlap * misfit, checked * views.correlation),
             self.exponent,
