@@ -6,6 +6,7 @@ nav:
       - Aggregating labels: aggregation.md
       - Auditing: audit.md
       - Features and predictions: features.md
+      - Ratings and comparisons: scales.md
       - Choosing a method: choosing.md
       - The models: models.md
       - The Bayesian model: bayes.md

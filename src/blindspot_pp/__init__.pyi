@@ -8,11 +8,16 @@ from .aggregation import aggregate as aggregate
 from .aggregation import compare as compare
 from .aggregation import krippendorff_alpha as krippendorff_alpha
 from .classifier import BlindSpotDetector as BlindSpotDetector
+from .labels import Comparisons as Comparisons
 from .labels import Labels as Labels
 from .labels import Questions as Questions
+from .labels import read_comparisons as read_comparisons
 from .labels import read_labels as read_labels
 from .loading import load as load
 from .notices import BlindspotWarning as BlindspotWarning
 from .oil import AskForHelp as AskForHelp
 from .oil import collect_corrections as collect_corrections
 from .oil import collect_demonstrations as collect_demonstrations
+from .scales import Scores as Scores
+from .scales import rank as rank
+from .scales import score as score

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import Any
 
+from blindspot_pp.aggregation.analysis.agreement import refuse_scores
 from blindspot_pp.aggregation.engine.forking import refuse_if_forked
 from blindspot_pp.aggregation.learning.model import Given, Source
 from blindspot_pp.aggregation.methods.base import Method
@@ -86,6 +87,7 @@ def aggregate(
                 labels, chosen, classes, gold, audit, prior=prior, history=history, **given
             )
     data = as_labels(labels, classes)
+    refuse_scores(data)
     data = data if about_items is None else about_items.extend(data)
     check_size(data)
     if data.choices:

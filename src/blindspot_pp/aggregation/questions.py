@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from blindspot_pp import storage
+from blindspot_pp.aggregation.analysis.agreement import score_questions
 from blindspot_pp.aggregation.multilabel import MultiResult
 from blindspot_pp.aggregation.problem.by_question import known_by_question, option_by_question
 from blindspot_pp.aggregation.results import summary
@@ -138,8 +139,10 @@ def aggregate_questions(
     options["history"] = history_by_question(options["history"], list(questions))
     given = {name: known_by_question(table, list(questions), name) for name, table in known.items()}
     given |= {name: option_by_question(value, list(questions)) for name, value in options.items()}
-    parts = {}
+    parts, left_out = {}, score_questions(questions)
     for question, labels in questions.items():
+        if question in left_out:
+            continue
         own = {name: values[question] for name, values in given.items() if question in values}
         with about_question(question):
             parts[question] = aggregate(labels, **own)

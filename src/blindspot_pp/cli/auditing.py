@@ -37,21 +37,22 @@ ItemsFile = Annotated[
 ]
 
 
-def audit_in(path: Any, labels: "Labels") -> "pd.DataFrame | None":
+def audit_in(path: Any, labels: "Labels", scores: bool = False) -> "pd.DataFrame | None":
     if path is None:
         return None
     from blindspot_pp.labels.files import read_audit
 
-    audit = read_audit(path, labels)
+    audit = read_audit(path, labels, scores)
     say(f"  audited items from {path}: {len(audit):,}")
     return audit
 
 
-def require_audit(audit: Path | None, files: LabelFiles, what: str) -> None:
+def require_audit(audit: Path | None, files: LabelFiles, what: str, scores: bool = False) -> None:
     if audit is None:
         raise ValueError(
             f"{what} needs an audit, since agreement cannot show a mistake that annotators share. "
-            f"Run {sample_command(files)}, fill in its truth column, and add --audit check.xlsx"
+            f"Run {sample_command(files)}{' --scores' * scores}, fill in its truth column, and add "
+            "--audit check.xlsx"
         )
 
 

@@ -9,7 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-OUTPUTS = ("output", "annotators_output", "disagreements", "save", "plot", "map_file")
+OUTPUTS = (
+    "output",
+    "annotators_output",
+    "disagreements",
+    "save",
+    "plot",
+    "report",
+    "next_output",
+    "map_file",
+)
 """The parameters that name what a command writes. Any other path is taken for an input."""
 
 

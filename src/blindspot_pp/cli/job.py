@@ -25,13 +25,18 @@ class Job:
     """By question, the keyword `features` or `predictions`."""
 
     @classmethod
-    def read(cls, files: LabelFiles, model: Model) -> "Job":
-        """Read the files, and say on stderr what they held."""
+    def read(cls, files: LabelFiles, model: Model, scores: bool = False) -> "Job":
+        """Read the files, and say on stderr what they held. With `scores`, they are ratings."""
         from blindspot_pp.labels.files import read_questions
 
-        options = files.options()
+        options = replace(files.options(), scores=scores)
         readings = read_questions(files.files, options)
         is_several = options.wants_several or len(readings) > 1
+        if files.question == [ALL] and not scores:
+            from blindspot_pp.aggregation.analysis.agreement import score_questions
+
+            for name in score_questions({name: one.labels for name, one in readings.items()}):
+                del readings[name]
         for name, reading in readings.items():
             say(f"{name}: {reading}" if is_several else reading)
         if not is_several:
@@ -92,9 +97,9 @@ class Job:
             self.each(lambda q, one: parts[q] and read_truth(parts[q], one.labels))
         )
 
-    def audits(self, path: Path | None) -> dict[str, Any]:
+    def audits(self, path: Path | None, scores: bool = False) -> dict[str, Any]:
         parts = self.parts(path)
-        return self.each(lambda question, reading: audit_in(parts[question], reading.labels))
+        return self.each(lambda q, reading: audit_in(parts[q], reading.labels, scores))
 
     def groups(self, by: str | None, items: Path | None) -> Any:
         if by is None:
@@ -129,3 +134,9 @@ class Job:
             lambda q, reading: aggregate(reading.labels, method=method, audit=audits[q], **given[q])
         )
         return QuestionResults(results) if self.is_several else self.one_or_all(results)
+
+    def score(self, audits: dict[str, Any]) -> dict[str, Any]:
+        """Each question's `Scores`."""
+        from blindspot_pp.scales import score
+
+        return self.each(lambda question, reading: score(reading.labels, audit=audits[question]))

@@ -54,6 +54,11 @@ _values = functools.partial(_option, "Labels")
 _file = functools.partial(_option, "File")
 _model = functools.partial(_option, "Model")
 
+SheetName = Annotated[str | None, _file("NAME", "The sheet of a workbook.")]
+Encoding = Annotated[
+    str | None, _file("NAME", "Such as cp1251, for text that is not Unicode or Windows-1252.")
+]
+Delimiter = Annotated[str | None, _file("CHAR", "The character between cells, or tab.")]
 TableOutput = Annotated[
     Path | None,
     typer.Option(
@@ -115,11 +120,9 @@ class LabelFiles:
     repeats: Annotated[
         Repeats, _values(None, "An annotator's repeated labels on an item: keep all, or the last.")
     ] = "keep"
-    sheet: Annotated[str | None, _file("NAME", "The sheet of a workbook.")] = None
-    encoding: Annotated[
-        str | None, _file("NAME", "Such as cp1251, for text that is not Unicode or Windows-1252.")
-    ] = None
-    delimiter: Annotated[str | None, _file("CHAR", "The character between cells, or tab.")] = None
+    sheet: SheetName = None
+    encoding: Encoding = None
+    delimiter: Delimiter = None
 
     def options(self) -> Options:
         values = {name: value for name, value in vars(self).items() if name != "files"}
@@ -132,8 +135,6 @@ class LabelFiles:
         classes = values["classes"] or ()
         if classes and all(c.removeprefix("-").isdecimal() and str(int(c)) == c for c in classes):
             values["classes"] = list(map(int, classes))
-        if self.delimiter in ("tab", r"\t"):
-            values["delimiter"] = "\t"
         return Options(**values)
 
 

@@ -11,8 +11,8 @@ from blindspot_pp.notices import listing
 
 MAX_CLASSES = 1_000
 NAN_TEXT = ("nan", "NaN", "<NA>", "NaT")  # what a missing value becomes when it is made text
-_SURELY_CLASSES = 30  # up to this many values pass as classes even if none of them repeats
-_TEXT_HINT = "is this column free text, a score or an id rather than the label?"
+SURELY_CLASSES = 30  # up to this many values pass as classes even if none of them repeats
+_TEXT_HINT = "is this column free text or an id rather than the label? For scores, use score."
 
 
 class NotClassesError(ValueError):
@@ -94,7 +94,7 @@ def encode_labels(
     if classes is None:
         has_gaps |= len(present) < len(seen) or bool(len(codes) and codes.min() < 0)
         found = _classes_among(present, has_gaps)
-        if len(found) > max(_SURELY_CLASSES, np.count_nonzero(codes >= 0) / 2):
+        if len(found) > max(SURELY_CLASSES, np.count_nonzero(codes >= 0) / 2):
             raise NotClassesError(
                 f"the labels have {len(found)} distinct values ({listing(found, 3)}) that hardly "
                 f"repeat; {_TEXT_HINT} If they are classes, declare them with classes="
@@ -104,6 +104,23 @@ def encode_labels(
     position = class_codes(found, present, "label")
     new_code = dict(zip(present, position, strict=True))
     return Coded(recode(codes, [new_code.get(value, -1) for value in seen.tolist()]), found)
+
+
+def encode_answers(
+    column: np.ndarray | Coded, classes: Iterable[Hashable] | None, has_gaps: bool = False
+) -> Coded:
+    """`encode_labels`, but numbers that cannot be classes are kept, since they may be scores."""
+    coded = column if isinstance(column, Coded) else encode(column)
+    try:
+        return encode_labels(coded, classes, has_gaps=has_gaps)
+    except NotClassesError:
+        kind = coded.values.inferred_type
+        if classes is not None or kind not in ("integer", "floating", "mixed-integer-float"):
+            raise
+    numbers = coded.values.to_numpy(int if kind == "integer" else float)
+    if not np.isfinite(numbers).all():
+        raise ValueError("the labels include infinity; remove it")
+    return in_order(Coded(coded.codes, pd.Index(numbers)))
 
 
 def declared_classes(classes: Iterable[Hashable]) -> pd.Index:

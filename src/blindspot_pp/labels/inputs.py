@@ -8,14 +8,22 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.labels import columns, files
-from blindspot_pp.labels.encoding import index_of
+from blindspot_pp.labels.encoding import MAX_CLASSES, encode_labels, index_of
 from blindspot_pp.labels.layouts import grouped_rows
 from blindspot_pp.labels.table import Labels, Questions
 from blindspot_pp.notices import listing
 
 
 def as_labels(labels: Any, classes: Iterable[Hashable] | None = None) -> Labels:
-    """`labels` in any accepted form, as `Labels`."""
+    """`labels` in any accepted form, as `Labels` whose values can be classes."""
+    data = as_answers(labels, classes)
+    if len(data.classes) > MAX_CLASSES:
+        encode_labels(data.classes.to_series())  # refuses them
+    return data
+
+
+def as_answers(labels: Any, classes: Iterable[Hashable] | None = None) -> Labels:
+    """`as_labels`, with no limit on how many different numbers there are."""
     if isinstance(labels, Labels):
         return labels if classes is None else labels.with_classes(classes)
     if isinstance(labels, Questions):

@@ -9,7 +9,13 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.labels import columns, layouts
-from blindspot_pp.labels.encoding import Coded, class_codes, declared_classes, encode_ids
+from blindspot_pp.labels.encoding import (
+    MAX_CLASSES,
+    Coded,
+    class_codes,
+    declared_classes,
+    encode_ids,
+)
 from blindspot_pp.labels.layouts import Rows
 from blindspot_pp.notices import about_question, counted, listing
 
@@ -30,7 +36,7 @@ class Labels:
     annotators: pd.Index
     """Annotator ids, sorted. Pooled labels have the one annotator "pooled"."""
     classes: pd.Index
-    """The classes: sorted, or in the order they were declared."""
+    """The classes: sorted, or in the order they were declared. For scores, those that occur."""
     offsets: np.ndarray
     """Item `i` owns the entries from `offsets[i]` up to `offsets[i + 1]`."""
     cell: np.ndarray
@@ -141,7 +147,9 @@ class Labels:
         annotators = pd.Index([POOLED]) if rows.annotator is None else rows.annotator.values
         n_classes = len(rows.label.values)
         n_cells = len(annotators) * n_classes
-        if n_cells > np.iinfo(np.int32).max:
+        cell_type = np.int32 if n_cells <= np.iinfo(np.int32).max else np.int64
+        are_scores = n_classes > MAX_CLASSES and n_cells * len(rows.item.values) < 2**61
+        if cell_type is np.int64 and not are_scores:
             raise ValueError(
                 f"{len(annotators):,} annotators with {n_classes} classes are too many; "
                 "is the annotator column really an id of the row?"
@@ -153,7 +161,7 @@ class Labels:
         key <<= cell_bits
         np.add(key, rows.label.codes, out=key, casting="unsafe")
         if rows.annotator is not None:
-            first_cell = np.multiply(rows.annotator.codes, n_classes, dtype=np.int32)
+            first_cell = np.multiply(rows.annotator.codes, n_classes, dtype=cell_type)
             np.add(key, first_cell, out=key, casting="unsafe")
             del first_cell
         given = rows.label.codes >= 0
@@ -174,7 +182,7 @@ class Labels:
             annotators=annotators.set_names("annotator"),
             classes=rows.label.values.set_names("class"),
             offsets=offsets,
-            cell=key.astype(np.int32),
+            cell=key.astype(cell_type),
             count=count,
             weights=rows.weights,
             pooled=rows.annotator is None,

@@ -1,18 +1,25 @@
-"""Krippendorff's alpha."""
+"""Krippendorff's alpha, and what it shows of whether labels are classes at all."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
+from blindspot_pp.labels.checks.spellings import number
+from blindspot_pp.labels.encoding import MAX_CLASSES, SURELY_CLASSES
 from blindspot_pp.labels.inputs import as_labels
 from blindspot_pp.labels.merging import counts_of
 from blindspot_pp.labels.table import Labels
-from blindspot_pp.notices import listing
+from blindspot_pp.notices import listing, warn
 
 Level = Literal["nominal", "ordinal", "interval"]
+
+_MOST_STEPS = 11  # a scale of 0 to 10 may as well be classes
+_RARELY_EXACT = 0.25  # a nominal alpha
+_ENOUGH_LABELS = 100_000
 
 
 def krippendorff_alpha(
@@ -32,9 +39,66 @@ def krippendorff_alpha(
             f"the ordinal level needs an order, and the classes ({listing(data.classes)}) are only "
             "sorted by letter; declare it with classes=, or with an ordered Categorical"
         )
-    coincidences = _coincidences(data)
+    return _alpha(_coincidences(data), level, data.classes)
+
+
+def are_scores(data: Labels) -> bool:
+    """Whether undeclared classes are plainly points on a fine scale.
+
+    Annotators miss a score by a little, and seldom hit it. They hit a class's code, or miss it by
+    any amount.
+    """
+    n_classes = len(data.classes)
+    if data.ordered or data.choices or n_classes <= _MOST_STEPS:
+        return False
+    if n_classes > MAX_CLASSES:
+        return True
+    numbers = np.array(list(map(number, data.classes.tolist())))
+    if not np.isfinite(numbers).all():
+        return False
+    if n_classes > max(SURELY_CLASSES, data.n_labels / 2):
+        return True
+    ends = data.offsets[: max(2, np.searchsorted(data.offsets, _ENOUGH_LABELS))]
+    first = replace(
+        data,
+        items=data.items[: len(ends) - 1],
+        offsets=ends,
+        cell=data.cell[: ends[-1]],
+        count=None if data.count is None else data.count[: ends[-1]],
+        weights=None if data.weights is None else data.weights[: len(ends) - 1],
+    )
+    order = np.ix_(*[np.argsort(numbers)] * 2)
+    coincidences = _coincidences(first)[order]
+    exact, near = (_alpha(coincidences, level, data.classes) for level in ("nominal", "ordinal"))
+    if np.isnan(exact):
+        return bool((numbers % 1).any()) and n_classes > SURELY_CLASSES
+    is_near = near - exact > max(0.05, 3 / np.sqrt(coincidences.sum()))
+    if exact < _RARELY_EXACT:
+        return bool(is_near or (numbers % 1).any())
+    return bool(is_near and exact < 2 * _RARELY_EXACT and 1 - near < (1 - exact) / 3)
+
+
+def refuse_scores(data: Labels) -> None:
+    if are_scores(data):
+        raise ValueError(
+            f"the labels are {len(data.classes):,} different numbers ({listing(data.classes, 3)}) "
+            "that seldom agree, so they look like scores; use score(ratings) or blindspot-pp "
+            "score. If they are classes, and no free text or ids, declare them with classes="
+        )
+
+
+def score_questions(questions: Mapping[Any, Labels]) -> list[Any]:
+    """Those to leave out for being scores, with a warning. If all are, each is refused later."""
+    found = [name for name, labels in questions.items() if are_scores(labels)]
+    if not 0 < len(found) < len(questions):
+        return []
+    warn(f"left out {listing(found)}, whose labels look like scores; use score for those")
+    return found
+
+
+def _alpha(coincidences: np.ndarray, level: str, classes: pd.Index) -> float:
     totals = coincidences.sum(axis=0)
-    distance = _distances(level, data.classes, totals)
+    distance = _distances(level, classes, totals)
     by_chance = totals @ distance @ totals
     if not by_chance > 0:
         return np.nan
@@ -63,7 +127,9 @@ def _coincidences(data: Labels) -> np.ndarray:
 
     def pairs_within(edges: np.ndarray) -> np.ndarray:
         shape = len(edges) - 1, n_classes
-        plain, scaled = (sparse.csr_array((v, label, edges), shape) for v in (share, weighted))
+        plain, scaled = (
+            scipy.sparse.csr_array((v, label, edges), shape) for v in (share, weighted)
+        )
         return (plain.T @ scaled).toarray()
 
     own = (

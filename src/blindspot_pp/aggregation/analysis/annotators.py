@@ -48,7 +48,7 @@ def rate_annotators(problem: Problem, fit: Fit) -> pd.DataFrame:
         "accuracy_high": high,
         "information": information / np.log(2),
         "spammer": spammer,
-        "inverted": _is_inverted(counts) & ~spammer,
+        "inverted": _is_inverted(counts, problem.labels.has_order) & ~spammer,
         "group": find_groups(problem, fit, skill),
     }
     if problem.gold is not None:
@@ -148,7 +148,7 @@ def _is_spammer(counts: np.ndarray, information: np.ndarray, skill: np.ndarray) 
     return tells_little & is_clear & (given.round() >= _LEAST_LABELS)
 
 
-def _is_inverted(counts: np.ndarray) -> np.ndarray:
+def _is_inverted(counts: np.ndarray, has_order: bool) -> np.ndarray:
     """Whether the labels would be clearly more accurate with their names swapped around."""
     right = np.einsum("akk->ak", counts)
     given = counts.sum(axis=(1, 2))
@@ -164,7 +164,18 @@ def _is_inverted(counts: np.ndarray) -> np.ndarray:
         broken = right[annotator, moved].sum()
         gain = mended - broken
         inverted[annotator] = gain > max(needed[annotator], _INVERTED_Z * np.sqrt(mended + broken))
+        if has_order and counts.shape[1] > 2:  # a harsh or lenient rater keeps the order
+            beyond = counts[annotator, truth, label].sum() - _matched_in_order(counts[annotator])
+            inverted[annotator] &= beyond > np.sqrt(given[annotator])
     return inverted
+
+
+def _matched_in_order(counts: np.ndarray) -> float:
+    """The most labels that a map from classes to labels explains, if it never falls."""
+    best = np.zeros(len(counts))
+    for row in counts:
+        best = np.maximum.accumulate(best) + row
+    return best.max()
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -108,6 +108,13 @@ class Result(Answers, FittedModel, Auditable):
 
         return krippendorff_alpha(self.data)
 
+    @cached_property
+    def _ordinal_alpha(self) -> float:
+        from blindspot_pp.aggregation.analysis.agreement import krippendorff_alpha
+
+        is_scale = self.data.has_order and len(self.data.classes) > 2
+        return krippendorff_alpha(self.data, "ordinal") if is_scale else np.nan
+
     def suggest(self, n: int = 10, *, among: Any = None) -> pd.DataFrame:
         """The `n` items on which one more label is expected to gain the most, best first.
 
@@ -191,7 +198,7 @@ class Result(Answers, FittedModel, Auditable):
                 self, self.prior, self.prior_interval() if is_sampled else None
             ),
             "Items": summary.items_line(self.items, self.data),
-            "Annotators": summary.annotators_line(self.annotators, self.alpha),
+            "Annotators": summary.annotators_line(self.annotators, self.alpha, self._ordinal_alpha),
             "Audit": summary.audit_line(self),
         }
 

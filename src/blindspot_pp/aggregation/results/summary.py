@@ -132,11 +132,13 @@ def items_line(items: pd.DataFrame, data: Labels) -> str:
     return ", ".join(parts)
 
 
-def annotators_line(table: pd.DataFrame, alpha: float = np.nan) -> str:
+def annotators_line(table: pd.DataFrame, alpha: float = np.nan, ordinal: float = np.nan) -> str:
     accuracy = np.average(table["accuracy"], weights=table["labels"])
     parts = [f"accuracy about {accuracy:.0%}"]
     if not np.isnan(alpha):
         parts[0] += f", Krippendorff's alpha {alpha:.2f}"
+    if not np.isnan(ordinal):
+        parts[0] += f" (ordinal {ordinal:.2f})"
     for text, flagged in {"uninformative": table["spammer"], "inverted": table["inverted"]}.items():
         if flagged.any():
             ids = table.index[flagged].get_level_values("annotator").unique()

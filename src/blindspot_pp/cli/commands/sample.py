@@ -33,10 +33,14 @@ def command(
     audit: Annotated[
         Path | None, audit_option("FILE", "A filled sheet to extend. The new one takes its place.")
     ] = None,
+    scores: Annotated[
+        bool, audit_option("", "The labels are ratings, for the command score.", "--scores")
+    ] = False,
 ) -> None:
     """Draw random items to check. Fill in the truth column, and pass the sheet as --audit."""
     import pandas as pd
 
+    from blindspot_pp.aggregation.analysis.agreement import are_scores
     from blindspot_pp.labels.files import check_table_names, write_table
 
     check_table_names(output)
@@ -44,10 +48,11 @@ def command(
     own = {"truth", "chance", *["question"] * labels.options().wants_several}
     if taken := own & {name.casefold() for name in shown}:
         raise ValueError(f"the sheet has its own column {taken.pop()}; leave it out of --show")
-    job = Job.read(labels, model)
+    job = Job.read(labels, model, scores)
     _refuse_filled(output)
-    earlier = job.audits(audit)
-    result = job.fit(model, earlier)
+    scores = scores or all(are_scores(reading.labels) for reading in job.readings.values())
+    earlier = job.audits(audit, scores)
+    result = job.one_or_all(job.score(earlier)) if scores else job.fit(model, earlier)
 
     def sheet_of(question: str, reading: "Reading") -> pd.DataFrame:
         fitted, after = result[question] if job.is_several else result, earlier[question]
@@ -65,6 +70,7 @@ def command(
     n_drawn = len(sheet) - sum(len(after) for after in earlier.values() if after is not None)
     has_choices = any(reading.labels.choices for reading in job.readings.values())
     answer = "a list such as a|b, or [] for none" if has_choices else "its class"
+    answer = "its score" if scores else answer
     say(
         f"drew {counted(n_drawn, 'item')}. Work from the top, giving each {answer} in the truth "
         f"column, and pass the sheet back with --audit {output or 'FILE'}"

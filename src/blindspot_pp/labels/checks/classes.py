@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.labels.checks.scores import as_numbers
 from blindspot_pp.labels.checks.spellings import (
+    NOT_AVAILABLE,
     SPACES,
     SPREADSHEET_ERRORS,
     UNTICKED,
@@ -16,6 +18,7 @@ from blindspot_pp.labels.checks.spellings import (
     folded,
     listed,
     neat,
+    number,
     text,
     whole_number,
 )
@@ -54,6 +57,7 @@ class Rules(NamedTuple):
     spellings: str = "check"
     keep_types: bool = False
     """Whether text that spells a number stays text, as it does in a frame."""
+    scores: bool = False
 
 
 class Meanings(NamedTuple):
@@ -83,6 +87,44 @@ class _Cells:
 
 
 def read_meanings(given: Given, rules: Rules, notes: list[str]) -> Meanings:
+    """Numbers that cannot be classes are kept as numbers, since they may be scores."""
+    if rules.classes is not None or rules.multi:
+        return _as_classes(given, rules, notes)
+    if rules.scores:
+        return _as_scores(given, rules, notes) or _as_classes(given, rules, notes)
+    try:
+        return _as_classes(given, rules, notes)
+    except NotClassesError:
+        if (found := _as_scores(given, rules, notes)) is None:
+            raise
+        return found
+
+
+def _as_scores(given: Given, rules: Rules, notes: list[str]) -> Meanings | None:
+    """None unless most labels are numbers."""
+    codes, values = given.label
+    uses = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+    numbers = as_numbers(values, lambda cell: given.place(int(np.argmax(codes == cell))))
+    is_number = np.isfinite(numbers)
+    if 2 * uses[is_number].sum() <= uses.sum():
+        return None
+    no_label = {"", *map(neat, rules.missing)}
+    for cell in np.flatnonzero(~is_number & (uses > 0)).tolist():
+        if (spelling := neat(values[cell])) in no_label:
+            continue
+        if spelling not in NOT_AVAILABLE:
+            problem = "which is not a number; correct it, or name it with --missing"
+            raise _refusal(given, cell, problem)
+        notes.append(f"read {spelling!r} as no label")
+    is_score = is_number & (uses > 0) & ~np.isin(numbers, list(map(number, no_label)))
+    scores, position = np.unique(numbers[is_score], return_inverse=True)
+    is_whole = (scores % 1 == 0).all() and (np.abs(scores) < 2**53).all()
+    held = iter(position.tolist())
+    choices = [(next(held),) if one else None for one in is_score.tolist()]
+    return Meanings(pd.Index(scores.astype(int) if is_whole else scores), [*choices])
+
+
+def _as_classes(given: Given, rules: Rules, notes: list[str]) -> Meanings:
     codes, values = given.label
     if len(values) > _MOST_SPELLINGS and not rules.multi:
         encode_labels(values.to_series())  # refuses them as free text

@@ -30,6 +30,8 @@ def without_derived_columns(grid: Grid) -> Grid:
     """Leave out each column that is the vote of the others, their mean, or the like."""
     n_rows = min(_SAMPLE_ROWS, max(100, _SAMPLE_CELLS // max(1, len(grid.names))))
     sample = grid.codes[:, :: 1 + grid.codes.shape[1] // n_rows]
+    if len(np.unique(sample)) >= 2 * MAX_CLASSES:  # scores, of which a few rows tell enough
+        sample = sample[:, : MAX_CLASSES // len(sample)]
     used, codes = np.unique(np.append(-1, sample), return_inverse=True)
     if len(grid.names) < 3 or not 1 < len(used) <= 2 * MAX_CLASSES:
         return grid

@@ -13,7 +13,11 @@ from blindspot_pp.notices import counted, listing, warn
 
 
 def check_ids(
-    ids: Coded, needed: np.ndarray | bool, role: str, place: Callable[[int], str]
+    ids: Coded,
+    needed: np.ndarray | bool,
+    role: str,
+    place: Callable[[int], str],
+    remedy: str = "fill it in, or pass --pooled",
 ) -> None:
     """Refuse the `needed` rows that have no id."""
     nameless = ids.codes < 0
@@ -36,7 +40,7 @@ def check_ids(
         if not forms.equals(texts):
             _warn_if_alike(ids.values[forms.to_pandas().duplicated(keep=False)], role)
     if (nameless := nameless & needed).any():
-        remedy = "fill it in" if role == "item" else "fill it in, or pass --pooled"
+        remedy = "fill it in" if role == "item" else remedy
         raise ValueError(
             f"{place(int(nameless.argmax()))} has a label but no {role} id "
             f"({counted(int(nameless.sum()), 'such row')} in all); {remedy}"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from blindspot_pp.labels.checks.derived import without_derived_columns, without_derived_rows
 from blindspot_pp.labels.checks.grid import MOST_VALUES, Grid
-from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, folded, whole_number
+from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, folded, number, whole_number
 from blindspot_pp.labels.columns import COUNT_NAMES, USUAL_NAMES, is_aside, is_truth, plain_name
 from blindspot_pp.labels.encoding import Coded
 from blindspot_pp.notices import listing
@@ -81,7 +81,23 @@ def unlike_the_rest(grid: Grid, classes: Iterable[Any] | None = None) -> list[An
         like_ids = n_own > max(2, n_rows / 2) or (n_own > 0 and len(found) == n_rows > 3)
         if (shares_none or like_ids) and not is_numbered_annotator(name):
             unlike.append(name)
-    return unlike
+    return _off_the_scale(grid) if len(unlike) > 1 and _are_numbers(values) else unlike
+
+
+def _are_numbers(values: pd.Index) -> bool:
+    return bool(np.isfinite(list(map(number, values[:100].tolist()))).mean() > 0.5)
+
+
+def _off_the_scale(grid: Grid) -> list[Any]:
+    """Scores seldom repeat, so only its range, or its counting the rows, sets a column apart."""
+    some = grid.codes[:, :1_000]
+    used, codes = np.unique(some, return_inverse=True)
+    numbers = np.array([np.nan if code < 0 else number(grid.values[code]) for code in used])
+    table = pd.DataFrame(numbers[codes].reshape(some.shape).T)
+    middle, low, high = table.median(), table.min().median(), table.max().median()
+    is_off = ~middle.between(2 * low - high, 2 * high - low) & (some >= 0).any(axis=1)
+    counts_rows = (table.diff()[1:] == 1).all() & (len(table) > 3)
+    return [name for name, off in zip(grid.names, is_off | counts_rows, strict=True) if off]
 
 
 def _are_distinct(codes: np.ndarray) -> bool:
@@ -94,8 +110,11 @@ def settle_missing(
     """`-1` and `NA` mean no label to some tools, and are classes to others."""
     if missing is not None:
         return grid.blanked(missing)
+    if len(grid.values) > MOST_VALUES:
+        return grid
     used = [value for value in grid.used() if value not in NOT_AVAILABLE[1:]]
-    doubtful = [value for value in ("-1", "NA") if value in used]
+    is_signed = "-2" in used or any(value.startswith(("-0.", "-1.")) for value in used)
+    doubtful = [value for value in ("-1", "NA")[is_signed:] if value in used]
     if classes is not None:
         named = set(map(folded, classes))
         doubtful = [value for value in doubtful if folded(value) not in named]

@@ -1,6 +1,7 @@
 from .audit_sheets import read_audit as read_audit
 from .audit_sheets import read_item_columns as read_item_columns
 from .by_question import split_by_question as split_by_question
+from .comparison_files import read_comparisons as read_comparisons
 from .item_tables import read_by_item as read_by_item
 from .item_tables import read_predictions as read_predictions
 from .options import Options as Options

@@ -21,10 +21,11 @@ from blindspot_pp.notices import listing
 _USUAL_ITEM_NAMES = [name for names in USUAL_NAMES["item"] for name in names]
 
 
-def read_audit(path: Source, labels: Labels) -> pd.DataFrame:
+def read_audit(path: Source, labels: Labels, scores: bool = False) -> pd.DataFrame:
     """A filled sheet as `audit=` takes it. A row with no answer is kept.
 
-    It is read as `read_truth` reads a file, with the column chance if there is one.
+    It is read as `read_truth` reads a file, with the column chance if there is one. Answers
+    that are `scores` need not be among the labels, and stay text.
     """
     with opened(path) as file:
         sheet = read_sheet(file, Options(), Shape())
@@ -43,6 +44,10 @@ def read_audit(path: Source, labels: Labels) -> pd.DataFrame:
         table = pd.DataFrame(index=labels.items[position[rows]])
         if (chance := sheet.optional("chance")) is not None:
             table["chance"] = _chances(chance, rows, sheet)
+        if scores:
+            if len(absent := np.flatnonzero((position < 0) & (_texts(truth, sheet) != ""))):
+                raise ValueError(f"{sheet.place(absent[0])} has an item that the ratings lack")
+            return table.assign(truth=_texts(truth, sheet).iloc[rows].to_numpy())
     return table.assign(truth=read_truth(path, labels, **named).astype(object))
 
 

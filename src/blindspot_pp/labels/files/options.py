@@ -31,6 +31,8 @@ class Options:
     """Every class, in order. No two of them are ever merged."""
     missing: object = None
     """The value or values that mean "no label", beside an empty cell."""
+    scores: bool = False
+    """Whether labels that spell numbers are scores, so that 2,5 and 2.50 are the same."""
     multi: bool = False
     """Whether an answer may hold several choices."""
     separator: str | None = None
@@ -52,6 +54,8 @@ class Options:
                 raise ValueError(f"{name} is {getattr(self, name)!r}; use one of {allowed}")
         if self.separator:
             object.__setattr__(self, "multi", True)
+        if self.delimiter in ("tab", r"\t"):
+            object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and len(self.delimiter) != 1:
             raise ValueError(f"the delimiter must be one character, not {self.delimiter!r}")
 

@@ -1,13 +1,11 @@
 """`read_labels`: from files to `Labels`, with an account of what was done on the way."""
 
 import gc
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,7 +18,7 @@ from blindspot_pp.labels.files.cleaning.counting import count_votes
 from blindspot_pp.labels.files.containers.records import as_one_sheet
 from blindspot_pp.labels.files.containers.sources import (
     Source,
-    files_in,
+    each_file,
     naming,
     opened,
     read_sheet,
@@ -47,10 +45,11 @@ class Reading:
     def __str__(self) -> str:
         labels = self.labels
         who = ", pooled" if labels.pooled else f" by {counted(len(labels.annotators), 'annotator')}"
+        noun = "value" if labels.classes.dtype.kind == "f" else "class"
         first = (
             f"read {counted(labels.n_labels, 'label')} on {counted(len(labels.items), 'item')}"
             f"{who} ({', '.join(self.formats)} format), in "
-            f"{counted(len(labels.classes), 'class')}: {listing(labels.classes)}"
+            f"{counted(len(labels.classes), noun)}: {listing(labels.classes)}"
         )
         return "\n  ".join([first, *labels.notes])
 
@@ -84,11 +83,7 @@ def read_files(sources: Source | Sequence[Source], options: Options) -> Reading:
 
 def read_questions(sources: Source | Sequence[Source], options: Options) -> dict[str, Reading]:
     """`read_files` for each question that `options` asks for."""
-    given = sources if isinstance(sources, list | tuple) else [sources]
-    files = [file for source in given for file in files_in(source)]
-    paths = [Path(file).resolve() for file in files if isinstance(file, str | os.PathLike)]
-    if not files or len(set(paths)) < len(paths):
-        raise ValueError(f"give each file once, and at least one; got [{listing(map(str, given))}]")
+    files = each_file(sources)
     with python_spelling():
         with _without_garbage_collection():
             formats, by_question, notes = _gather(files, options)

@@ -10,8 +10,8 @@ from pandas.api.types import is_list_like
 
 from blindspot_pp.labels.encoding import (
     Coded,
+    encode_answers,
     encode_ids,
-    encode_labels,
 )
 from blindspot_pp.labels.layouts.rows import Classes, Rows, distinct_ids
 from blindspot_pp.notices import listing
@@ -37,7 +37,7 @@ def grouped_rows(items: pd.Index, groups: list[Any], classes: Classes) -> Rows:
         _flatten(group.values() for group in groups if len(group)) if named else _flatten(groups)
     )
     annotator = encode_ids(_flatten(groups), "annotator") if named else None
-    return Rows(item, annotator, encode_labels(labels, classes), ordered=classes is not None)
+    return Rows(item, annotator, encode_answers(labels, classes), ordered=classes is not None)
 
 
 def _flatten(groups: Iterable[Iterable[Any]]) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 from blindspot_pp.labels.checks.classes import Given, Meanings, Rules, read_meanings
 from blindspot_pp.labels.encoding import (
     Coded,
-    encode_labels,
+    encode_answers,
 )
 from blindspot_pp.notices import listing
 
@@ -62,7 +62,7 @@ def choice_rows(rows: Rows, meanings: Meanings) -> tuple[Rows, Iterator[tuple[Ha
 def by_class(given: Given, classes: Classes, notes: list[str], has_gaps: bool) -> Coded:
     """Text goes through the checks on its spelling, as it does in a file."""
     if given.label.values.inferred_type != "string" or not len(given.label.values):
-        return encode_labels(given.label, classes, has_gaps=has_gaps)
+        return encode_answers(given.label, classes, has_gaps=has_gaps)
     return read_meanings(given, Rules(classes, keep_types=True), notes).of(given.label.codes)
 
 

@@ -17,8 +17,9 @@ from blindspot_pp.aggregation.questions import QuestionResults
 from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.summary import CONFIDENT, SAMPLE_COMMAND
 from blindspot_pp.notices import about_question, counted
-from blindspot_pp.report.page import annotators, audit, questions, sections
+from blindspot_pp.report.page import annotators, audit, questions, scores, sections
 from blindspot_pp.report.wording import shown
+from blindspot_pp.scales.result import Scores
 from blindspot_pp.storage import atomic_write
 
 _MOST_NOTES = 20
@@ -26,7 +27,7 @@ _TABLE_BYTES = 4_000_000  # for the annotators' table, or for all questions' sec
 
 
 def html_report(
-    result: Result | MultiResult | QuestionResults,
+    result: Result | MultiResult | QuestionResults | Scores,
     truth: Any = None,
     *,
     by: Any = None,
@@ -39,7 +40,7 @@ def html_report(
     """One self-contained page about a result, under 5 MB whatever its size.
 
     Args:
-        result: What `aggregate` returned.
+        result: What `aggregate`, `score` or `rank` returned.
         truth: A mapping from items to their true classes. It adds scores and calibration.
         by: Each item's group, as `shares` takes it. It sets the groups side by side, and needs an
             audit.
@@ -49,12 +50,18 @@ def html_report(
         notes: Warnings to show under the heading, before the notes from reading the labels.
         sample_command: Without an audit, the command that the page gives for drawing one.
     """
-    if not isinstance(result, Result | MultiResult | QuestionResults):
+    if not isinstance(result, Result | MultiResult | QuestionResults | Scores):
         raise TypeError(
             f"a report is made from a result, not a {type(result).__name__}; call aggregate first"
         )
     about = partial(_about, error=error, level=level, sample_command=sample_command)
-    if isinstance(result, QuestionResults):
+    results: list[Any] = []
+    if isinstance(result, Scores):
+        if truth is not None:
+            raise ValueError("a report on scores takes no truth; pass known scores as audit=")
+        notes = list(dict.fromkeys([*notes, *result.data.notes]))[:_MOST_NOTES]
+        parts = [_render("scores.html", title=title, notes=notes, **scores.page(result, by, level))]
+    elif isinstance(result, QuestionResults):
         results = list(result.by_question.values())
         parts = _about_questions(result, truth, by, about, title, list(notes))
     else:
@@ -64,6 +71,7 @@ def html_report(
         "frame.html",
         title=title,
         parts=parts,
+        has_classes=bool(results),
         has_gold=any(one._is_known.any() for one in results),
         version=version("blindspot-pp"),
         style=style,
@@ -73,7 +81,7 @@ def html_report(
 
 
 def write_report(
-    result: Result | MultiResult | QuestionResults,
+    result: Result | MultiResult | QuestionResults | Scores,
     path: str | os.PathLike[str],
     truth: Any = None,
     **options: Any,

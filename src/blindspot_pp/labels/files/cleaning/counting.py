@@ -37,7 +37,7 @@ def count_votes(
     classes = responses.classes if options.classes is None else options.classes
     given = Given(responses.label, responses.annotator, responses.place, responses.unended)
     rules = Rules(classes, missing, options.multi, options.separator, options.spellings)
-    meanings = read_meanings(given, rules, notes)
+    meanings = read_meanings(given, rules._replace(scores=options.scores), notes)
     answered = np.array([held is not None for held in meanings.choices] + [False])
     answered = answered[responses.label.codes]
     check_ids(responses.item, answered, "item", responses.place)

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -19,6 +19,7 @@ from blindspot_pp.labels.files.containers import typed
 from blindspot_pp.labels.files.containers.limits import ALWAYS_UNPACKED, MAX_BYTES, check_unpacked
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.sheet import Shape, Sheet
+from blindspot_pp.notices import listing
 
 Source: TypeAlias = str | os.PathLike[str] | IO[Any] | pd.DataFrame
 
@@ -56,6 +57,16 @@ def files_in(source: Source) -> list[Source]:
         return [folder]
     # A SageMaker job's folder also holds what was made of the workers' responses.
     return [path for path in found if "worker-response" in path.parts] or [*found]
+
+
+def each_file(sources: Source | Sequence[Source]) -> list[Source]:
+    """The files among and inside `sources`, none of which may come twice."""
+    given = sources if isinstance(sources, list | tuple) else [sources]
+    files = [file for source in given for file in files_in(source)]
+    paths = [Path(file).resolve() for file in files if isinstance(file, str | os.PathLike)]
+    if not files or len(set(paths)) < len(paths):
+        raise ValueError(f"give each file once, and at least one; got [{listing(map(str, given))}]")
+    return files
 
 
 @contextmanager

@@ -1,0 +1,5 @@
+"""One score per item, from ratings or from pairwise comparisons."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
