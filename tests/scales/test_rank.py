@@ -162,6 +162,7 @@ def test_every_layout_gives_the_same_scores(tmp_path):
     arena[:100].to_json(tmp_path / "1.jsonl", orient="records", lines=True)
     arena[100:].to_json(tmp_path / "2.jsonl", orient="records", lines=True)
     text = "Results\n\n" + crowd_kit.rename(columns=str.upper).to_csv(sep=";", index=False)
+    text = text.replace(";", "; ")
     read = read_comparisons(tmp_path), read_comparisons(io.StringIO(text))
     lettered = table.assign(winner=winner.map({"left": "A", "right": "B", "tie": "draw"}))
     expected = rank(table).intervals()

@@ -39,6 +39,8 @@ def read_comparisons(
 
     def coded(some: Sequence[Any]) -> list[Coded]:
         column = cells.stacked([one.column(name) for name in some for _, one in sheets])
+        # The first column and the second may differ in their spaces, and still name one item.
+        column = cells.tidy(cells.as_text(column)) if first.kind == "text" else column
         codes, values = cells.code_ids(column, first.kind)
         return [Coded(part, values) for part in np.split(codes, len(some))]
 
