@@ -59,20 +59,20 @@ class Chains:
         self._tiled = Tiled(patterns.one_by_one(), setting.n_cells, start.shares.size)
         self._n_slots, self._unknowns, self._rng = setting.n_slots, unknowns, rng
         self._state = Draws(start.shares, unknowns.confusion(start.rows))
-        self._population = Population.typical(unknowns, len(start.shares))
+        self._population = Population(rng, unknowns, len(start.shares))
 
     def sample(self, warmup: int, draws: int, thin: int) -> Draws:
         """Draws with the axes (chain, draw), `thin` steps apart, after `warmup` more steps."""
         kept = Draws(*(np.empty((len(x), draws, *x.shape[1:]), np.float32) for x in self._state))
         with progress("Sampling by Gibbs steps", warmup + draws * thin) as advance:
             for step in range(-warmup, draws * thin):
-                self._step()
+                self._step(is_warmup=step < 0)
                 if step >= 0 and step % thin == thin - 1:
                     kept.prior[:, step // thin], kept.confusion[:, step // thin] = self._state
                 advance()
         return kept
 
-    def _step(self) -> None:
+    def _step(self, is_warmup: bool) -> None:
         unknowns, rng = self._unknowns, self._rng
         shares = self._state.prior
         n_chains, n_classes = shares.shape
@@ -86,7 +86,7 @@ class Chains:
             shares = dirichlet(rng, unknowns.share_prior + items)
         concentration = unknowns.row_prior[unknowns.truth]
         if unknowns.has_population:
-            self._population = self._population.next(rng, unknowns, counts)
+            self._population.step(counts, tune=is_warmup)
             concentration = unknowns.concentration(self._population.weights, self._population.skill)
         rows = dirichlet(rng, concentration + counts)
         self._state = Draws(shares, unknowns.confusion(rows))

@@ -19,10 +19,11 @@ from blindspot_pp.aggregation.bayes.unknowns import (
     Unknowns,
     dirichlet,
 )
+from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.engine.patterns import Patterns
 from blindspot_pp.aggregation.engine.sweep import Totals
 from blindspot_pp.aggregation.methods.base import Fit, Method
-from blindspot_pp.aggregation.methods.em import DawidSkene
+from blindspot_pp.aggregation.methods.em import EM, DawidSkene
 from blindspot_pp.aggregation.methods.majority import Votes
 from blindspot_pp.aggregation.problem.fixed import Fixed
 from blindspot_pp.aggregation.problem.problem import Problem
@@ -35,12 +36,12 @@ MAX_KEPT_ENTRIES = 1_000_000_000
 MAX_GIBBS_ITEMS = 200_000_000
 _USUAL_KEPT_ENTRIES = 30_000_000
 _USUAL_DRAWS, _FEWEST_DRAWS = 1000, 50
-_NUTS_UNKNOWNS = 64
-_NUTS_WORK, _POOLED_NUTS_WORK = 12_000, 5_000_000  # patterns x confusion entries
+_LONE_NUTS_WORK = 5_000_000  # patterns x confusion entries
 _ACCEPT_RATES = 0.9, 0.99
-_GIBBS_WORK = 1.5e9  # chains run on until they settle or reach this: about 10 seconds on one core
+_GIBBS_WORK = 6e9  # chains run on until they settle or reach this: about 40 seconds on one core
 _MANY_LABELS = 100_000  # from here on, Gibbs chains start at half their usual length
 _START_LABELS = 30
+_CLIMB = EM(max_iter=100)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Bayes(Priors, Method):
     warmup: int = 300
     """Steps that each chain takes before its first draw."""
     sampler: Literal["auto", "nuts", "gibbs"] = "auto"
-    """By default NUTS for pooled labels and few annotators, and Gibbs steps for crowds."""
+    """By default NUTS for pooled labels and items that repeat, and Gibbs steps for crowds."""
     thin: int | None = None
     """Gibbs steps per draw. By default as many as needed, within a fixed amount of work."""
 
@@ -103,23 +104,22 @@ class _Run:
         self.rng = np.random.default_rng(setting.seed)
         self.unknowns = Unknowns.of(setting, method)
         self.patterns, self.tiled = problem.patterns, problem.tiled
-        votes = self.tiled.totals(problem.start or Votes.of(setting, constrained=True))
-        self.votes = Totals(setting.unpadded(votes.labels), np.asarray(votes.items), None)
+        self.origin = problem.start or Votes.of(setting, constrained=True)
+        self.votes = self._counted(self.origin)
 
     def takes_nuts(self) -> bool:
         """NUTS evaluates every pattern dozens of times per draw; Gibbs, every label once."""
         if self.method.sampler != "auto" or self.unknowns.size == 0:
             return self.method.sampler == "nuts" and self.unknowns.size > 0
         work = len(self.patterns.size) * self.unknowns.fixed.size
-        is_small = self.unknowns.size <= _NUTS_UNKNOWNS and work <= _NUTS_WORK
-        is_pooled = self.problem.setting.pooled and work <= _POOLED_NUTS_WORK
-        return is_pooled or is_small or 10 * work <= self.votes.labels.sum()
+        is_lone = not self.unknowns.has_population and work <= _LONE_NUTS_WORK
+        return is_lone or 10 * work <= self.votes.labels.sum()
 
     def by_nuts(self) -> tuple[Draws, Diagnostics, int]:
         data, warmup = ModelData.of(self.patterns, self.unknowns), self.method.warmup
         for accept in _ACCEPT_RATES:
             draws, diverged = nuts.sample(
-                data, self._start(), self.rng, warmup, self.n_draws, accept
+                data, self._start(self.votes), self.rng, warmup, self.n_draws, accept
             )
             found = self._settle("nuts", draws, diverged)
             if found.is_smooth:
@@ -138,31 +138,39 @@ class _Run:
                 f'{MAX_GIBBS_ITEMS:,}; pass Bayes(sampler="nuts"), or method="em"'
             )
         setting = self.problem.setting
-        chains = gibbs.Chains(self.patterns, setting, self.unknowns, self._start(), self.rng)
+        # From the vote alone a rare class can lose all its items, and no step brings them back.
+        # EM can empty a class too, so the chains start between the two.
+        climbed = self._counted(_CLIMB.run(self.tiled, setting, self.origin).parameters)
+        start = self._start(Totals(*(total / 2 for total in self.votes.plus(climbed))))
+        chains = gibbs.Chains(self.patterns, setting, self.unknowns, start, self.rng)
         affordable = _GIBBS_WORK / _step_work(self.patterns, self.unknowns, method.chains)
         thin = method.thin or 1
         if method.draws is None:
             usual = _USUAL_DRAWS // (2 if self.votes.labels.sum() > _MANY_LABELS else 1)
             n_draws = min(n_draws, usual)
             thin = method.thin or -(-usual // n_draws)
-        warmup, n_steps = method.warmup, 0
-        while True:
-            draws = chains.sample(warmup, n_draws, thin)
-            warmup, n_steps = 0, n_steps + warmup + n_draws * thin
-            found = self._settle("gibbs", draws)
-            wanted = thin * max(2, 3 * convergence.LEAST_ESS / found.ess)
-            longer = int(min(wanted, (affordable - n_steps) / n_draws))
-            is_sticky = found.ess < found.n_draws / 4  # otherwise only more draws would help
-            if found.ok or method.thin or longer <= thin or not is_sticky:
+        draws, n_steps = chains.sample(method.warmup, n_draws, thin), method.warmup + n_draws * thin
+        n_old = 3 * n_draws // 8  # every other draw; the first quarter becomes warm-up
+        may_run_on = not method.thin and method.chains * n_draws >= 2 * convergence.LEAST_ESS
+        while not (found := self._settle("gibbs", draws)).ok and may_run_on:
+            further = 2 * thin * (n_draws - n_old)
+            if n_steps + further > affordable:
                 break
-            thin = longer
+            thin, n_steps = 2 * thin, n_steps + further
+            for kept, new in zip(draws, chains.sample(0, n_draws - n_old, thin), strict=True):
+                kept[:, :n_old], kept[:, n_old:] = kept[:, 1 - 2 * n_old :: 2], new
         if not found.ok:
+            is_sticky = found.ess < found.n_draws / 4  # otherwise only more draws would help
             more = f"thin={5 * thin}" if is_sticky else f"draws={4 * n_draws}, thin={thin}"
             _doubt(found, f"{more}, warmup={max(n_steps, 5 * method.warmup)}")
         return draws, found, n_steps
 
-    def _start(self) -> Start:
-        """Draws that are scattered around the start or the vote, however many labels there are."""
+    def _counted(self, parameters: Parameters) -> Totals:
+        labels, items, _ = self.tiled.totals(parameters)
+        return Totals(self.problem.setting.unpadded(labels), np.asarray(items), 0.0)
+
+    def _start(self, around: Totals) -> Start:
+        """Draws that are well scattered, however many labels there are."""
         unknowns, n_chains = self.unknowns, self.method.chains
 
         def scattered(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -170,10 +178,10 @@ class _Run:
             concentration = np.maximum(prior, 0.5) + counts * _START_LABELS / total
             return dirichlet(self.rng, np.broadcast_to(concentration, (n_chains, *counts.shape)))
 
-        shares = scattered(self.votes.items, unknowns.share_prior)
+        shares = scattered(around.items, unknowns.share_prior)
         if unknowns.fixed_shares is not None:
             shares[:] = unknowns.fixed_shares
-        counts = self.votes.labels[unknowns.annotator, unknowns.truth] + unknowns.history
+        counts = around.labels[unknowns.annotator, unknowns.truth] + unknowns.history
         return Start(shares, scattered(counts, unknowns.row_prior[unknowns.truth]))
 
     def _settle(self, sampler: str, draws: Draws, divergences: int = 0) -> Diagnostics:
