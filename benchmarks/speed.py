@@ -70,10 +70,10 @@ def our_iterations(labels):
 def em_row(n_labels, n_classes, heavy_tailed, text_ids):
     table = simulated_labels(n_labels, n_classes, heavy_tailed=heavy_tailed, text_ids=text_ids)
     answers, theirs = ours(table)[0], []
-    whole = seconds(lambda: ours(table), 3)
+    whole = seconds(lambda: ours(table))
     peer = seconds(lambda: theirs.append(crowd_kit(table)))
     labels = Labels.from_long(table)
-    loop, sparse_loop = seconds(our_iterations(labels), 3), seconds(sparse_iterations(labels))
+    loop, sparse_loop = (seconds(side(labels), 3) for side in (our_iterations, sparse_iterations))
     return [
         f"{n_labels:.0e}".replace("+0", ""),
         n_classes,
@@ -90,21 +90,23 @@ def em_row(n_labels, n_classes, heavy_tailed, text_ids):
 def shapes():
     print(
         f"DataFrame in, labels and probabilities out, {ITERATIONS} iterations each, 1,000 "
-        "annotators, rows in random order. Ours is the best of three once compiled. The SciPy "
-        "column compares the iterations alone.\n"
+        "annotators, rows in random order. One call each, ours once compiled. The SciPy "
+        "column compares the iterations alone, each the best of three.\n"
     )
     cases = [(10**6, k, *odd) for k in (2, 5, 20) for odd in [(False, False), (True, True)]]
     cases += [(10**6, 5, True, False), (10**6, 5, False, True), (10**7, 5, False, False)]
+    cases += [(10**6, 100, False, False)]
     header = ["Labels", "Classes", "Per item", "Ids", "Ours, s", "crowd-kit, s", "Speed-up"]
     print_table([*header, "Over SciPy", "Same label"], (em_row(*case) for case in sorted(cases)))
 
 
 def default():
-    print("The default method beside crowd-kit at its defaults, which stop early.\n")
+    print("The default method beside crowd-kit at its defaults, which stop early. One call each.\n")
 
     def row(shape):
         table = simulated_labels(*shape)
-        own = seconds(lambda: ours(table, "auto"), 3)
+        ours(table, "auto")
+        own = seconds(lambda: ours(table, "auto"))
         peer = seconds(lambda: crowd_kit(table, at_defaults=True))
         return [*(f"{n:,}" for n in shape), f"{own:.2f}", f"{peer:.1f}", f"**{peer / own:.0f}x**"]
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from blindspot_pp import EM, aggregate
 from blindspot_pp.aggregation.engine import sweep, tiles
@@ -138,6 +138,19 @@ def test_a_gpus_block_stays_within_a_gigabyte(
     needs = sweep._sweep_block.lower(parameters, block, None).compile().memory_analysis()
     assert needs.output_size_in_bytes + needs.temp_size_in_bytes < 1.2e9
     assert n_rows >= least_rows
+
+
+def test_a_wide_table_takes_every_label_once():
+    rng = np.random.default_rng(0)
+    item = np.repeat(np.arange(7_000), np.arange(7_000) // 700 + 1)
+    annotator, label = rng.integers(0, [[3], [16]], (2, len(item)))
+    labels = as_labels(pd.DataFrame({"item": item, "annotator": annotator, "label": label}))
+    table = rng.normal(size=(48, 16)).astype(np.float32)
+    parameters = DawidSkene(table, np.zeros(16, np.float32))
+    proba = sweep.Tiled(find_patterns(labels), 48, 16).shares(parameters)[1]
+    joint = np.zeros(proba.shape)
+    np.add.at(joint, item, table[annotator * 16 + label])
+    np.testing.assert_allclose(proba, softmax(joint, axis=1), atol=1e-5)
 
 
 def test_pooled_items_collapse_to_their_distinct_counts():

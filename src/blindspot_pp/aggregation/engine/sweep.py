@@ -17,6 +17,8 @@ from blindspot_pp.aggregation.engine.parameters import Items, Parameters
 from blindspot_pp.aggregation.engine.patterns import Patterns
 from blindspot_pp.aggregation.engine.tiles import BAND_ROWS, Block, Tile, pack
 
+_WIDE_TABLE, _COLUMNS_AT_ONCE = 16, 4
+
 
 class Totals(NamedTuple):
     """Sums over items, which is all that a method needs for its next step."""
@@ -143,6 +145,15 @@ def _sweep_block(
             return block.cells[j][None], None
         return block.cells[j][None], parameters.effective_count(block.counts[j][None])
 
+    def add_evidence(by_row: Array, first: Array, last: Array, n: int) -> tuple[Array, Array]:
+        """Takes `n` columns at a time, and says where it stopped."""
+
+        def add(group: Array, by_row: Array) -> Array:
+            return sum((evidence(table, *column(first + group * n + i)) for i in range(n)), by_row)
+
+        n_groups = lax.div(last - first, np.int32(n))
+        return lax.fori_loop(np.int32(0), n_groups, add, by_row), first + n_groups * n
+
     def banded(cells: Array, counts: Array | None) -> tuple[Array, Array | None]:
         """The cells among all bands' tables. Neighbours, which a GPU adds at once, go apart."""
         if n_bands > 1:
@@ -158,9 +169,10 @@ def _sweep_block(
     def sweep_tile(t: Array, state: tuple[Totals, Array]) -> tuple[Totals, Array]:
         totals, kept = state
         first, last, owner = block.edges[t], block.edges[t + 1], block.owner[t]
-        by_row = lax.fori_loop(
-            first, last, lambda j, e: e + evidence(table, *column(j)), no_evidence
-        )
+        by_row, reached = no_evidence, first
+        # Wide rows wait for memory, so several are fetched at once.
+        for n in (_COLUMNS_AT_ONCE, 1) if table.shape[1] >= _WIDE_TABLE else (1,):
+            by_row, reached = add_evidence(by_row, reached, last, n)
         by_item = lax.cond(block.in_pieces[t], no_evidence.at[owner].add, lambda e: e, by_row)
         shares, score = posterior(t, by_item)
         weighted = shares * block.weight[t][:, None]
