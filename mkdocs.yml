@@ -2,26 +2,28 @@ site_name: blindspot_pp
 theme: readthedocs
 nav:
   - Start: index.md
-  - Labels:
+  - Get answers:
       - Aggregating labels: aggregation.md
-      - Auditing: audit.md
-      - Features and predictions: features.md
-      - Ratings and comparisons: scales.md
-      - Choosing a method: choosing.md
-      - The models: models.md
-      - The Bayesian model: bayes.md
-      - Working with a result: results.md
-      - The HTML report: report.md
       - Files and formats: formats.md
+      - Ratings and comparisons: scales.md
+      - Features and predictions: features.md
       - Scaling: scaling.md
       - Coming from other tools: migrating.md
-  - Agents:
+  - Check and share them:
+      - Auditing: audit.md
+      - Working with a result: results.md
+      - The HTML report: report.md
+      - Choosing a method: choosing.md
+  - Guard or teach an agent:
       - Guarding your agent: detector.md
-      - Blind spots, stage by stage: blind-spots.md
       - Imperfect teachers: teachers.md
-  - Reference:
-      - Benchmarks: benchmarks.md
+  - Reproduce the research:
+      - Blind spots, stage by stage: blind-spots.md
       - Reproduction: reproduction.md
+  - Reference:
+      - The models: models.md
+      - The Bayesian model: bayes.md
+      - Benchmarks: benchmarks.md
       - API: api.md
       - Architecture: architecture.md
 plugins:

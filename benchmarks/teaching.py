@@ -1,4 +1,4 @@
-"""Learning with imperfect teachers: every figure in docs/teachers.md, and the speed.
+"""Learning with imperfect teachers: the tables behind docs/teachers.md, and the speed.
 
 Run: python benchmarks/teaching.py [SECTION ...]   (the section `speed` gives only the timings)
 """

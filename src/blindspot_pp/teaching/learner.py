@@ -19,7 +19,9 @@ LARGEST = 1e30
 class QLearning:
     """Boltzmann exploration on the Q values, with no teacher. The other learners extend it.
 
-    Feedback only ever steers the choice of action: Q values learn from reward alone.
+    Feedback only ever steers the choice of action: Q values learn from reward alone. The default
+    settings are the published ones. Our choices: tables start at 0, and a step that only hits the
+    step limit still looks ahead.
 
     Args:
         step_size: Alpha, how far a Q value moves towards its target.

@@ -18,6 +18,10 @@ class REPaIR:
     Feedback is held until the episode ends. It is then kept if its trust is at least `t_max`,
     inverted if it is at most `t_min`, and discarded otherwise. Where states repeat within an
     episode this can do great harm, even with a correct teacher.
+
+    As in public implementations, trust is the pair's best return scaled to 0-1, or the rest of 1
+    for a disapproval. The thresholds are ours, as is that feedback is kept while all best returns
+    are equal.
     """
 
     t_min: float = 0.05

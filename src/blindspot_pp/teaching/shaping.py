@@ -16,6 +16,9 @@ from blindspot_pp.teaching.learner import Pupil
 class PolicyShaping(Pupil):
     """Weigh each action by the chance that it is good, given its feedback.
 
+    With D a pair's approvals minus its disapprovals, its Boltzmann chance is multiplied by
+    C^D / (C^D + (1 - C)^D).
+
     Args:
         consistency: C, the assumed chance that a feedback is right.
     """
@@ -38,7 +41,12 @@ class PolicyShaping(Pupil):
 
 @dataclass(frozen=True, kw_only=True)
 class AMPS(PolicyShaping):
-    """Attention-Modified Policy Shaping: explore while watched, and keep to what was approved."""
+    """Attention-Modified Policy Shaping: explore while watched, and keep to what was approved.
+
+    When watched, a fair coin picks the unseen or the approved actions; otherwise the approved
+    ones. Policy Shaping chooses within the set, or among all if it is empty. Our choices: approved
+    means a net approval of 1 or more, and a watched action is seen even if the teacher is silent.
+    """
 
     def start(self, n_observations: int, n_actions: int, n_teachers: int) -> Memory:
         memory = super().start(n_observations, n_actions, n_teachers)
@@ -60,6 +68,9 @@ class AMPS(PolicyShaping):
 @dataclass(frozen=True, kw_only=True)
 class ActiveAMPS(AMPS):
     """AMPS that asks for attention, and only where it knows of no good action.
+
+    Where the paper's prose and pseudocode differ, the prose holds. The wait spans episodes, and
+    restarts after a declined request.
 
     Args:
         threshold: Delta. It asks while every action has fewer net approvals than this.

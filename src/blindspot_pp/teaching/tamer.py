@@ -1,4 +1,8 @@
-"""TAMER+RL: a model of the teacher's feedback steers the choice, less with every episode."""
+"""TAMER+RL: a model of the teacher's feedback steers the choice, less with every episode.
+
+The rules come from public implementations, not from a paper. The starting weights and the decay are
+ours, as is that the model H moves 0.4 of the way to each feedback.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
