@@ -106,14 +106,10 @@ class ItemModel:
         labelled = ~np.isnan(fit.proba[:, 0])
         overlap = float(1 / fit.parameters.next_label_weight(1) - 1)
         weights = np.float32(1) if data.weights is None else data.weights[:, None].astype("f4")
-        proba, pooled = source.values, fit.proba
-        # The second classifier learns from answers that the first has already cleaned.
-        for _ in range(1 if source.encoder is None else 2):
-            answers = np.nan_to_num(pooled) * weights
-            if source.encoder is not None:
-                proba = learning.out_of_fold(source.estimator, source.values, answers, seed)
-            trust = Trust.learn(proba[labelled], fit.proba[labelled], overlap)
-            pooled = trust.pooled(proba, fit.proba, data.per_item)
+        proba, answers = source.values, np.nan_to_num(fit.proba) * weights
+        if source.encoder is not None:
+            proba = learning.out_of_fold(source.estimator, source.values, answers, seed)
+        trust = Trust.learn(proba[labelled], fit.proba[labelled], overlap)
         model = cls(source, answers, seed, ModelPrior(proba, trust))
         if source.encoder is not None and not labelled.all():
             proba[~labelled] = model.raw_proba(source.values[np.flatnonzero(~labelled)])
