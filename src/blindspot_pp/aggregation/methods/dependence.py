@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.engine.patterns import Patterns
@@ -133,7 +133,7 @@ def _residual_sums(
     edges = np.append(patterns.start, len(count)).astype(np.int32)
 
     def by_item(values: np.ndarray, column: np.ndarray, n_columns: int) -> Any:
-        return sparse.csr_array((values, column, edges), (n_items, n_columns))
+        return scipy.sparse.csr_array((values, column, edges), (n_items, n_columns))
 
     sums = by_item(count, annotator, len(table)) @ table
     say = count * (dependence.weight * skill)[annotator]
@@ -221,9 +221,9 @@ def _pair_sums(
     is_met = np.bincount(group) > 1
     met, row = is_met[group], (np.cumsum(is_met) - 1)[group]
     where, shape = (row[met], place[met]), (np.count_nonzero(is_met), size)
-    shares = sparse.coo_array((share[met], where), shape).toarray()
+    shares = scipy.sparse.coo_array((share[met], where), shape).toarray()
     # Sparse times dense stays out of BLAS, whose threads stall when the cores are busy.
-    return [sparse.coo_array((value[met], where), shape).T @ shares for value in values]
+    return [scipy.sparse.coo_array((value[met], where), shape).T @ shares for value in values]
 
 
 def _counts(patterns: Patterns) -> np.ndarray:
