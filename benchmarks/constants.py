@@ -17,7 +17,7 @@ from blindspot_pp.aggregation.problem.known import known_classes
 from blindspot_pp.aggregation.problem.problem import Problem
 from blindspot_pp.aggregation.problem.setting import make_setting
 
-# The ranges are those in which the planted cases of the tests hold.
+# The ranges lie around values at which the planted cases of the tests hold.
 OF_FIT = {
     "vote_power": (1.0, 2.0),
     "pseudo_labels": (3.0, 5.0),
