@@ -78,6 +78,16 @@ def test_pooled_labels_in_more_partitions_than_items(client):
     assert spread.labels.compute().dropna().to_dict() == {1: "a", 2: "b"}
 
 
+def test_scores_are_refused_unless_declared_as_classes(client):
+    rng, item = np.random.default_rng(0), np.repeat(np.arange(400), 3)
+    label = rng.integers(5, 35, 400)[item] + rng.integers(-5, 6, len(item))
+    table = pd.DataFrame({"item": item, "annotator": [0, 1, 2] * 400, "label": label})
+    spread = dd.from_pandas(table, npartitions=2)
+    with pytest.raises(ValueError, match="look like scores"):
+        aggregate(spread, method="majority")
+    assert len(aggregate(spread, method="majority", classes=range(40)).prior) == 40
+
+
 def test_warnings_see_all_partitions(client, table):
     with pytest.warns(BlindspotWarning, match="reject the constraint"):
         aggregate(dd.from_pandas(table, npartitions=3), constrained=True, method="majority")

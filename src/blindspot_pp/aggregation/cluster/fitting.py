@@ -13,6 +13,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.aggregation.analysis.agreement import refuse_scores
 from blindspot_pp.aggregation.cluster.partition import Known, Partition, survey
 from blindspot_pp.aggregation.cluster.spreading import SpreadLabels
 from blindspot_pp.aggregation.engine.parameters import Parameters
@@ -109,6 +110,8 @@ def aggregate_on_cluster(
 
     # The labels are needed again only now and then, so they are kept apart, to rest on disk.
     (parts,) = dask.persist(labels.partitions)
+    if not labels.ordered:
+        _refuse_scores(parts, len(labels.classes))
     spread = _ClusterItems(parts, setting, known)
     symptoms, found = zip(*dask.compute(*spread.surveys()), strict=True)
     if known is not None:
@@ -124,6 +127,13 @@ def aggregate_on_cluster(
     answers = spread.each(Partition.answers, fit)
     meta = Partition(labels.empty, setting, None).answers(labels.empty, fit)
     return ClusterResult(dd.from_delayed(answers, meta, verify_meta=False), setting, method, fit)
+
+
+def _refuse_scores(parts: list[Any], n_classes: int) -> None:
+    """The largest partition speaks for all, if it has enough labels for classes to repeat."""
+    sizes = dask.compute(*(part.n_labels for part in parts))
+    if max(sizes) >= 2 * n_classes:
+        dask.delayed(refuse_scores)(parts[np.argmax(sizes)]).compute()
 
 
 def _known(gold: Any, audit: pd.DataFrame | None, classes: pd.Index) -> Known | None:

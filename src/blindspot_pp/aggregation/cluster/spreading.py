@@ -38,6 +38,8 @@ class SpreadLabels:
     pooled: bool
     n_labels: int
     n_missing: int
+    ordered: bool
+    """Whether the classes were declared."""
     choices = None  # one choice per answer
 
     @property
@@ -100,6 +102,7 @@ class SpreadLabels:
             is_pooled,
             sum(n_rows) - sum(gaps),
             sum(gaps),
+            classes is not None,
         )
 
 
