@@ -155,7 +155,8 @@ HEAD = "Title\n\nitem,annotator,label\n1,a,x\n\n"
         (b"%PDF-1.4\n\xff\0\1", "not text, Parquet, a workbook"),
         (npy(np.array([[{}]], dtype=object)), "allow_pickle"),
     ],
-    ids=lambda value: ascii(value[-24:]),
+    # A workbook's bytes depend on the time, and parallel workers must collect the same ids.
+    ids=lambda value: ascii(value[-24:]) if isinstance(value, str) else "bytes",
 )
 def test_a_malformed_file_is_refused_with_its_place(content, message):
     with pytest.raises(ValueError, match=message):
