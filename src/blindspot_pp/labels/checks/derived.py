@@ -32,11 +32,11 @@ def without_derived_columns(grid: Grid) -> Grid:
     sample = grid.codes[:, :: 1 + grid.codes.shape[1] // n_rows]
     if len(np.unique(sample)) >= 2 * MAX_CLASSES:  # scores, of which a few rows tell enough
         sample = sample[:, : MAX_CLASSES // len(sample)]
-    used, codes = np.unique(np.append(-1, sample), return_inverse=True)
+    used, codes = np.unique(np.hstack([-1, sample.ravel()]), return_inverse=True)
     if len(grid.names) < 3 or not 1 < len(used) <= 2 * MAX_CLASSES:
         return grid
     form, forms = pd.Index([folded(value) for value in grid.values[used[1:]].tolist()]).factorize()
-    codes = np.append(-1, form)[codes[1:]].reshape(sample.shape)
+    codes = np.hstack([-1, form])[codes[1:]].reshape(sample.shape)
     numbers = _numbers([{"true": 1, "false": 0}.get(form, form) for form in forms])
     order, found = list(range(len(grid.names))), set[int]()
     for side in order, order[::-1]:
