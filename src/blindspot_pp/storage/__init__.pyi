@@ -5,3 +5,4 @@ from .atomic import atomic_write as atomic_write
 from .estimators import pack_estimators as pack_estimators
 from .estimators import unpack_estimators as unpack_estimators
 from .estimators import untrusted_types as untrusted_types
+from .values import fields_of as fields_of

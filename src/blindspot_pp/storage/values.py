@@ -7,6 +7,7 @@ to members of their own, and the JSON holds the member's name.
 import datetime as dt
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -71,6 +72,11 @@ _SPELLINGS = {
     "not a time": _Spelling(type(pd.NaT), lambda _: None, lambda _: pd.NaT),
 }
 _NAME_OF = {spelling.type: name for name, spelling in _SPELLINGS.items()}
+
+
+def fields_of(record: Any, but: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A dataclass's fields by name. Unlike `dataclasses.asdict`, it copies no array."""
+    return {f.name: getattr(record, f.name) for f in fields(record) if f.name not in but}
 
 
 def encode(value: Any, attach: Callable[[Any], str]) -> Any:

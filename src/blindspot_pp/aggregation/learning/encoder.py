@@ -1,6 +1,6 @@
 """Features as a matrix: numbers, categories and embeddings on one scale, and text as tf-idf."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from blindspot_pp.features.columns import kind_of
 from blindspot_pp.features.encoding import Encoding
 from blindspot_pp.notices import listing
+from blindspot_pp.storage import fields_of
 
 MOST_TERMS, MOST_DENSE_TERMS = 50_000, 1_000
 _LEAST_WORDS = 2  # on average, for a column to be text and not ids
@@ -69,7 +70,7 @@ class Encoder:
         return sparse.hstack(list(map(sparse.csr_matrix, blocks)), "csr", np.float32)
 
     def content(self) -> dict[str, Any]:
-        return _plain(self) | {"encoding": self.encoding and _plain(self.encoding)}
+        return fields_of(self) | {"encoding": self.encoding and fields_of(self.encoding)}
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
@@ -91,7 +92,3 @@ def _texts(cells: pd.Series) -> list[str]:
 
 def _vectorizer(**options: Any) -> TfidfVectorizer:
     return TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32, **options)
-
-
-def _plain(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}

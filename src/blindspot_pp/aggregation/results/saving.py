@@ -1,10 +1,10 @@
 """Takes the parts of a result apart for the file format, and puts them together again."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
+from blindspot_pp import storage
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.learning.model import ItemModel
 from blindspot_pp.aggregation.methods.base import Fit, Method
@@ -28,21 +28,21 @@ def to_content(
             f"cannot save a result that rests on your own {type(method).__name__}, since opening "
             "it would run your code; save result.to_xarray() instead"
         )
-    arrays = {name: np.asarray(array) for name, array in _fields(fit.parameters).items()}
+    arrays = {name: np.asarray(array) for name, array in storage.fields_of(fit.parameters).items()}
     return {
-        "method": {"type": method.name, "fields": _fields(method)},
+        "method": {"type": method.name, "fields": storage.fields_of(method)},
         "labels": labels_content(data),
-        "setting": _fields(setting, but=("annotators", "classes")),
+        "setting": storage.fields_of(setting, but=("annotators", "classes")),
         "gold": gold,
-        "audit": audit and _fields(audit),
+        "audit": audit and storage.fields_of(audit),
         "item_model": item_model and item_model.content(),
-        "fit": _fields(fit, but=("parameters",)),
+        "fit": storage.fields_of(fit, but=("parameters",)),
         "parameters": {"type": fit.parameters.kind, "fields": arrays},
     }
 
 
 def labels_content(data: Labels) -> dict[str, Any]:
-    return _fields(data, but=("choices",))
+    return storage.fields_of(data, but=("choices",))
 
 
 def from_content(
@@ -57,7 +57,3 @@ def from_content(
     audit = content["audit"] and Audit(**content["audit"])
     item_model = content["item_model"] and ItemModel.from_content(content["item_model"])
     return data, fit, content["gold"], setting, method, audit, item_model
-
-
-def _fields(record: Any, but: tuple[str, ...] = ()) -> dict[str, Any]:
-    return {f.name: getattr(record, f.name) for f in fields(record) if f.name not in but}

@@ -22,7 +22,13 @@ from blindspot_pp.classifier.detector.rules import Rule, find_rules
 from blindspot_pp.classifier.detector.suggesting import suggest
 from blindspot_pp.features.encoding import Encoding
 from blindspot_pp.notices import counted, warn
-from blindspot_pp.storage import pack_estimators, read_archive, unpack_estimators, write_archive
+from blindspot_pp.storage import (
+    fields_of,
+    pack_estimators,
+    read_archive,
+    unpack_estimators,
+    write_archive,
+)
 
 _ENOUGH_TO_JUDGE = 30  # labels of each kind, for the lack of a pattern to mean something
 
@@ -222,7 +228,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
             "fit": saving.fit_content(self._fitted()),
             "classifier": pack_estimators(settings.pop("classifier")),
             "settings": settings,
-            "encoding": saving.plain(self._encoding),
+            "encoding": fields_of(self._encoding),
             "reading": self._reading and saving.reading_content(self._reading, self._fit),
             "calibrated": self._calibrated,
             "feature_names": getattr(self, "feature_names_in_", None),

@@ -1,7 +1,6 @@
 """The parts of a fitted detector as plain data, for the project's file format."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -16,16 +15,16 @@ from blindspot_pp.classifier.detector.scorers.committee import Committee
 from blindspot_pp.classifier.detector.scorers.linear import Blend
 from blindspot_pp.classifier.detector.scorers.trees import Trees
 from blindspot_pp.features.encoding import Encoding
-from blindspot_pp.storage import pack_estimators, unpack_estimators
+from blindspot_pp.storage import fields_of, pack_estimators, unpack_estimators
 
 
 def fit_content(fit: Fit) -> dict[str, Any]:
-    parts = {name: plain(getattr(fit, name)) for name in ("coverage", "scorer", "noise")}
+    parts = {name: fields_of(getattr(fit, name)) for name in ("coverage", "scorer", "noise")}
     if isinstance(fit.scorer, Committee):
         parts["scorer"]["members"] = pack_estimators(fit.scorer.members)
     if isinstance(fit.scorer, Blend):
-        parts["scorer"]["trees"] = plain(fit.scorer.trees)
-    return plain(fit) | parts | {"exact_only": fit.exact_only and fit_content(fit.exact_only)}
+        parts["scorer"]["trees"] = fields_of(fit.scorer.trees)
+    return fields_of(fit) | parts | {"exact_only": fit.exact_only and fit_content(fit.exact_only)}
 
 
 def restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
@@ -46,7 +45,7 @@ def restore_fit(saved: dict[str, Any], trusted: Sequence[str]) -> Fit:
 
 
 def reading_content(reading: Reading, fit: Fit) -> dict[str, Any]:
-    log = plain(reading.log)
+    log = fields_of(reading.log)
     if np.array_equal(log["observations"], fit.coverage.observations):
         del log["observations"]
     return reading._asdict() | {"log": log}
@@ -61,8 +60,4 @@ def from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
     """That version took only numbers, and kept too little of the log to give a miss rate."""
     width = saved["fit"]["coverage"]["observations"].shape[1]
     encoding = Encoding.unchanged(column_names(saved["feature_names"], width))
-    return saved | {"encoding": plain(encoding), "reading": None, "calibrated": None}
-
-
-def plain(part: Any) -> dict[str, Any]:
-    return {field.name: getattr(part, field.name) for field in fields(part)}
+    return saved | {"encoding": fields_of(encoding), "reading": None, "calibrated": None}
