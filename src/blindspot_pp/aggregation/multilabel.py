@@ -95,7 +95,7 @@ class MultiAnswers(Generic[Part]):
         return np.column_stack([column(part) for part in self.by_class.values()])
 
 
-class MultiResult(MultiAnswers[Result], Auditable):
+class MultiResult(summary.Summarised, MultiAnswers[Result], Auditable):
     """What `aggregate` found in labels with several choices per answer."""
 
     @property
@@ -210,12 +210,6 @@ class MultiResult(MultiAnswers[Result], Auditable):
             "Annotators": summary.annotators_line(self.annotators),
             "Audit": summary.audit_line(self),
         }
-
-    def __repr__(self) -> str:
-        return summary.as_text(self.summary())
-
-    def _repr_html_(self) -> str:
-        return summary.as_html(self.summary())
 
     @property
     def _first(self) -> Result:

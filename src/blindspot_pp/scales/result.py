@@ -31,7 +31,7 @@ _MOST_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scores:
+class Scores(summary.Summarised):
     """One score per item, from ratings or from comparisons."""
 
     data: Any
@@ -227,12 +227,6 @@ class Scores:
         parts = {"data": self.data, "fit": self.fit, "audit": self.audit}
         content = {name: part and dict(vars(part)) for name, part in parts.items()}
         storage.write_archive(path, "scores", content | {"is_ranking": self._is_ranking})
-
-    def __repr__(self) -> str:
-        return summary.as_text(self.summary())
-
-    def _repr_html_(self) -> str:
-        return summary.as_html(self.summary())
 
     @property
     def _is_ranking(self) -> bool:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Answers, FittedModel, Auditable):
+class Result(summary.Summarised, Answers, FittedModel, Auditable):
     """What `aggregate` found."""
 
     setting: Setting
@@ -201,12 +201,6 @@ class Result(Answers, FittedModel, Auditable):
             "Annotators": summary.annotators_line(self.annotators, self.alpha, self._ordinal_alpha),
             "Audit": summary.audit_line(self),
         }
-
-    def __repr__(self) -> str:
-        return summary.as_text(self.summary())
-
-    def _repr_html_(self) -> str:
-        return summary.as_html(self.summary())
 
     @property
     def _problem(self) -> Problem:

@@ -1,5 +1,6 @@
 """The few lines that a result shows in a terminal or a notebook."""
 
+from abc import ABC, abstractmethod
 from html import escape
 
 import numpy as np
@@ -19,6 +20,19 @@ SAMPLE_COMMAND = "blindspot-pp sample FILE -n 200 -o check.xlsx"
 _MOST_CLASSES = 6
 _MOST_IDS = 4
 _MOST_GROUPS = 2
+
+
+class Summarised(ABC):
+    """Shows its summary in a terminal, and as a table in a notebook."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, str]: ...
+
+    def __repr__(self) -> str:
+        return as_text(self.summary())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary())
 
 
 def as_text(summary: dict[str, str]) -> str:
