@@ -10,6 +10,7 @@ from blindspot_pp.aggregation.engine.sweep import Sweeps, Totals
 from blindspot_pp.progress import progress
 
 _SETTLED = 1e-8  # what counts as converged when every iteration was asked for
+_CACHED_NUMBERS = 1 << 16  # temporaries of this size stay in a core's own cache
 
 
 class Run(NamedTuple):
@@ -44,4 +45,6 @@ def _moved(now: np.ndarray, before: np.ndarray) -> float:
 
     Unlike a difference of two log-likelihoods, it is not drowned by float32 rounding.
     """
-    return float(((now - before) ** 2 / (now + before + 1e-30)).sum() / now.sum())
+    n_parts = 1 + now.size // _CACHED_NUMBERS
+    parts = zip(np.array_split(now, n_parts), np.array_split(before, n_parts), strict=True)
+    return float(sum(((a - b) ** 2 / (a + b + 1e-30)).sum() for a, b in parts) / now.sum())

@@ -65,11 +65,7 @@ def posterior(evidence: Array, log_prior: ArrayLike) -> tuple[Array, Array]:
     return unscaled / total, (peak + jnp.log(total))[..., 0]
 
 
-def accumulate(
-    totals: Array, proba: Array, cells: ArrayLike, counts: ArrayLike | None = None
-) -> Array:
-    """Add each label's share of its item's `proba` into the (cell, truth) `totals`."""
-    shares = jnp.broadcast_to(proba, (*jnp.shape(cells), proba.shape[-1]))
-    if counts is not None:
-        shares = shares * jnp.asarray(counts, shares.dtype)[..., None]
+def accumulate(totals: Array, proba: Array, cells: Array, counts: Array | None = None) -> Array:
+    """Add one slot's labels, each by its item's `proba`, into the (cell, truth) `totals`."""
+    shares = proba if counts is None else proba * counts.astype(proba.dtype)[:, None]
     return totals.at[cells].add(shares, mode="drop", wrap_negative_indices=False)

@@ -105,7 +105,7 @@ class Tiled:
 
         def sweep_block(packed: tuple[Block, list[Tile]]) -> Totals:
             block, tiles = packed
-            totals, shares = _sweep_block(parameters, block, self._priors)
+            totals, shares = _sweep_block(parameters, block, self._priors, int(visit is not None))
             if visit is not None:
                 by_tile = zip(tiles, np.asarray(shares), strict=False)
                 kept = np.concatenate([rows[: tile.last - tile.first] for tile, rows in by_tile])
@@ -129,35 +129,40 @@ _add: Callable[[Totals, Totals], Totals] = jax.jit(Totals.plus, donate_argnums=0
 
 @jax.jit
 def _sweep_block(
-    parameters: Parameters, block: Block, priors: Array | None
+    parameters: Parameters, block: Block, priors: Array | None, keeps_shares: int
 ) -> tuple[Totals, Array]:
     """A block's totals and its (tile, item, class) shares.
 
-    Each band's totals start from zero, so that float32 error does not grow with the data. The
-    shares cost less to write on every pass than a second compilation without them would.
+    Each band's totals start from zero, so that float32 error does not grow with the data.
+    `keeps_shares` is a number, so that one compilation serves passes with shares and without.
     """
     table, n_rows = parameters.table, block.cells.shape[1]
     n_bands = n_rows // BAND_ROWS
     no_evidence = jnp.zeros((n_rows, table.shape[1]), table.dtype)
 
     def column(j: Array) -> tuple[Array, Array | None]:
-        if block.counts is None:
-            return block.cells[j][None], None
-        return block.cells[j][None], parameters.effective_count(block.counts[j][None])
+        counts = None if block.counts is None else parameters.effective_count(block.counts[j])
+        return block.cells[j], counts
 
-    def add_evidence(by_row: Array, first: Array, last: Array, n: int) -> tuple[Array, Array]:
-        """Takes `n` columns at a time, and says where it stopped."""
+    def evidence_between(first: Array, last: Array) -> Array:
+        # Wide rows wait for memory, so several are fetched at once.
+        n = _COLUMNS_AT_ONCE if table.shape[1] >= _WIDE_TABLE else 1
 
-        def add(group: Array, by_row: Array) -> Array:
-            return sum((evidence(table, *column(first + group * n + i)) for i in range(n)), by_row)
+        def term(j: Array) -> Array:
+            cells, counts = column(j)
+            cells = jnp.where(j < last, cells, NO_LABEL)
+            return evidence(table, cells[None], None if counts is None else counts[None])
 
-        n_groups = lax.div(last - first, np.int32(n))
-        return lax.fori_loop(np.int32(0), n_groups, add, by_row), first + n_groups * n
+        def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            j, by_row = state
+            return j + n, sum((term(j + i) for i in range(n)), by_row)
+
+        return lax.while_loop(lambda state: state[0] < last, add, (first, no_evidence))[1]
 
     def banded(cells: Array, counts: Array | None) -> tuple[Array, Array | None]:
         """The cells among all bands' tables. Neighbours, which a GPU adds at once, go apart."""
         if n_bands > 1:
-            band = jnp.arange(n_rows, dtype=cells.dtype)[None] % n_bands
+            band = jnp.arange(n_rows, dtype=cells.dtype) % n_bands
             cells = jnp.where(cells < len(table), band * len(table) + cells, NO_LABEL)
         return cells, counts
 
@@ -169,10 +174,7 @@ def _sweep_block(
     def sweep_tile(t: Array, state: tuple[Totals, Array]) -> tuple[Totals, Array]:
         totals, kept = state
         first, last, owner = block.edges[t], block.edges[t + 1], block.owner[t]
-        by_row, reached = no_evidence, first
-        # Wide rows wait for memory, so several are fetched at once.
-        for n in (_COLUMNS_AT_ONCE, 1) if table.shape[1] >= _WIDE_TABLE else (1,):
-            by_row, reached = add_evidence(by_row, reached, last, n)
+        by_row = evidence_between(first, last)
         by_item = lax.cond(block.in_pieces[t], no_evidence.at[owner].add, lambda e: e, by_row)
         shares, score = posterior(t, by_item)
         weighted = shares * block.weight[t][:, None]
@@ -184,7 +186,7 @@ def _sweep_block(
             totals.items + weighted.sum(axis=0),
             totals.score + (score * block.weight[t]).sum(),
         )
-        return totals, kept.at[t].set(shares)
+        return totals, lax.fori_loop(0, keeps_shares, lambda _, k: k.at[t].set(shares), kept)
 
     n_classes = jax.eval_shape(posterior, block.n_tiles, no_evidence)[0].shape[1]
     zeros = partial(jnp.zeros, dtype=table.dtype)

@@ -92,37 +92,39 @@ def _cut(size: np.ndarray, n_rows: int) -> Iterator[Tile]:
 
 
 def _fill(patterns: Patterns, tiles: list[Tile], n_columns: int, n_rows: int) -> Block:
-    most_tiles = n_columns // _COLUMNS_PER_TILE
-    block = Block(
-        cells=np.full((n_columns, n_rows), NO_LABEL, np.int32),
-        counts=None if patterns.count is None else np.zeros((n_columns, n_rows), np.float32),
-        edges=np.zeros(most_tiles + 1, np.int32),
-        in_pieces=np.zeros(most_tiles, bool),
-        owner=np.zeros((most_tiles, n_rows), np.int32),
-        weight=np.zeros((most_tiles, n_rows), np.float32),
-        prior_row=patterns.priors and np.full((most_tiles, n_rows), -1, np.int32),
-        first=np.zeros(most_tiles, np.int32),
-        n_tiles=np.int32(len(tiles)),
-    )
+    by_tile = n_columns // _COLUMNS_PER_TILE, n_rows
+    start, size = np.zeros(by_tile, np.intp), np.zeros(by_tile, np.int32)
+    owner, weight = np.zeros(by_tile, np.int32), np.zeros(by_tile, np.float32)
+    prior_row = None if patterns.priors is None else np.full(by_tile, -1, np.int32)
+    in_pieces = np.zeros(len(start), bool)
     for t, (first, last, width) in enumerate(tiles):
-        start, size = patterns.start[first:last], patterns.size[first:last]
-        block.edges[t + 1] = block.edges[t] + width
-        block.weight[t, : len(size)] = patterns.weight[first:last]
-        block.first[t] = first
-        if patterns.priors:
-            block.prior_row[t, : len(size)] = patterns.priors.row[first:last]
-        if size[0] > width:
-            pieces = -(-size // width)
-            owner = np.repeat(np.arange(len(size)), pieces)
-            skipped = (np.arange(len(owner)) - (np.cumsum(pieces) - pieces)[owner]) * width
-            start, size = start[owner] + skipped, size[owner] - skipped
-            block.in_pieces[t] = True
-            block.owner[t, : len(owner)] = owner
-        slot = np.arange(width)[:, None]
-        entry = start + slot
-        filled = slot < size if size.min() < width else True
-        region = slice(block.edges[t], block.edges[t + 1]), slice(len(size))
-        np.copyto(block.cells[region], patterns.cell.take(entry, mode="clip"), where=filled)
-        if patterns.count is not None:
-            np.copyto(block.counts[region], patterns.count.take(entry, mode="clip"), where=filled)
+        starts, sizes = patterns.start[first:last], patterns.size[first:last]
+        weight[t, : len(sizes)] = patterns.weight[first:last]
+        if patterns.priors and prior_row is not None:
+            prior_row[t, : len(sizes)] = patterns.priors.row[first:last]
+        if sizes[0] > width:
+            pieces = -(-sizes // width)
+            item = np.repeat(np.arange(len(sizes)), pieces)
+            skipped = (np.arange(len(item)) - (np.cumsum(pieces) - pieces)[item]) * width
+            starts, sizes = starts[item] + skipped, sizes[item] - skipped
+            in_pieces[t], owner[t, : len(item)] = True, item
+        start[t, : len(sizes)], size[t, : len(sizes)] = starts, sizes
+
+    firsts, _, widths = np.pad(np.array(tiles, np.int32), [(0, len(start) - len(tiles)), (0, 0)]).T
+    edges = np.hstack([0, np.cumsum(widths)]).astype(np.int32)
+    slot = (np.arange(edges[-1], dtype=np.int32) - np.repeat(edges[:-1], widths))[:, None]
+    entry = np.repeat(start, widths, axis=0)
+    entry += slot
+    is_padding = np.repeat(size, widths, axis=0) <= slot
+
+    def columns(values: np.ndarray, padding: int, dtype: type) -> np.ndarray:
+        filled = np.zeros((n_columns, n_rows), dtype)
+        filled[: len(slot)] = values.take(entry, mode="clip")
+        filled[: len(slot)][is_padding] = padding
+        return filled
+
+    cells = columns(patterns.cell, NO_LABEL, np.int32)
+    counts = None if patterns.count is None else columns(patterns.count, 0, np.float32)
+    n_tiles = np.int32(len(tiles))
+    block = Block(cells, counts, edges, in_pieces, owner, weight, prior_row, firsts, n_tiles)
     return jax.device_put(block)

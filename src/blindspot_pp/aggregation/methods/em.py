@@ -69,6 +69,7 @@ class EM(IterativeMethod):
 def most_likely(totals: Totals, known: Fixed) -> DawidSkene:
     """The M step."""
     counts = known.counts(totals.labels)
-    is_unseen = counts.sum(axis=(1, 2), keepdims=True) == 0
-    confusion = normalised(jnp.where(is_unseen, counts.sum(axis=0, keepdims=True), counts))
+    is_unseen = counts.sum(axis=2, keepdims=True).sum(axis=1, keepdims=True) == 0
+    pooled = counts.sum(axis=0, keepdims=True)
+    confusion = jnp.where(is_unseen, normalised(pooled), normalised(counts))
     return DawidSkene(known.log_table(confusion), known.log_prior(normalised(totals.items)))
