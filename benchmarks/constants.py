@@ -60,7 +60,7 @@ def scores_on_grid(labels, truth):
     setting = make_setting(labels.annotators, labels.classes, labels.pooled)
     tiled = Problem(labels, setting).tiled
     for of_fit in fit_settings():
-        views = Auto(**of_fit).views(tiled, setting)
+        views = Auto(**of_fit).fitter(tiled, setting).views(None)
         for values in product(*OF_POOL.values()):
             of_pool = dict(zip(OF_POOL, values, strict=True))
             _, parameters = replace(Auto(**of_fit), **of_pool).pool(views, setting)

@@ -135,7 +135,7 @@ def test_a_gpus_block_stays_within_a_gigabyte(
         n_tiles=shaped(()),
     )
     parameters = DawidSkene(floats((n_cells, n_classes)), floats((n_classes,)))
-    needs = sweep._sweep_block.lower(parameters, block, None).compile().memory_analysis()
+    needs = sweep._sweep_block.lower(parameters, block, None, 1).compile().memory_analysis()
     assert needs.output_size_in_bytes + needs.temp_size_in_bytes < 1.2e9
     assert n_rows >= least_rows
 

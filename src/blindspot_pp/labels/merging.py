@@ -26,11 +26,24 @@ def combine(old: Labels, new: Labels) -> Labels:
     annotators, old_annotator, new_annotator = _union(
         old.annotators, new.annotators, "annotator", sort=True
     )
-    item = np.concatenate([old_item[old.item], new_item[new.item]])
-    annotator = np.concatenate([old_annotator[old.annotator], new_annotator[new.annotator]])
-    is_shared = np.bincount(np.append(old_item, new_item)) > 1
-    if is_shared.any() and not old.pooled:
-        _warn_if_resent(item, annotator, is_shared[item], len(old.cell))
+    is_shared = np.bincount(np.hstack([old_item, new_item])) > 1
+    n_classes = len(old.classes)
+    cell_bits = (len(annotators) * n_classes).bit_length()
+    key, count = _entries(old, old_item, old_annotator, cell_bits)
+    new_key, new_count = _entries(new, new_item, new_annotator, cell_bits)
+    if not old.pooled:
+        _warn_if_resent(key, new_key, (new_key & (1 << cell_bits) - 1) % n_classes, n_classes)
+
+    # Both are sorted, so the new entries are slotted in.
+    place = np.searchsorted(key, new_key)
+    is_fresh = key.take(place, mode="clip") != new_key
+    count = count.astype(np.result_type(count, new_count))
+    count[place[~is_fresh]] += new_count[~is_fresh]
+    cell = np.insert(key, place[is_fresh], new_key[is_fresh])
+    cell &= (1 << cell_bits) - 1
+    count = np.insert(count, place[is_fresh], new_count[is_fresh])
+    size = np.bincount(new_key[is_fresh] >> cell_bits, minlength=len(items))
+    size[old_item] += np.diff(old.offsets)
 
     weights = None
     if old.weights is not None or new.weights is not None:
@@ -42,11 +55,18 @@ def combine(old: Labels, new: Labels) -> Labels:
                 f"the rows {listing(items[clash])} stand for several items each and are in both "
                 "sets of labels; give the new rows ids of their own"
             )
-    label = Coded(np.concatenate([old.label, new.label]), old.classes)
-    count = np.concatenate([counts_of(old), counts_of(new)])
-    by = None if old.pooled else Coded(annotator, annotators)
-    combined = Labels.from_rows(Rows(Coded(item, items), by, label, count, weights, old.ordered))
-    return replace(combined, n_missing=old.n_missing + new.n_missing, notes=old.notes + new.notes)
+    return replace(
+        old,
+        items=items,
+        annotators=annotators,
+        offsets=np.hstack([0, np.cumsum(size)]),
+        cell=cell.astype(np.int32 if cell_bits < 32 else np.int64),
+        count=count if count.max() > 1 else None,
+        weights=weights,
+        n_missing=old.n_missing + new.n_missing,
+        choices={},
+        notes=old.notes + new.notes,
+    )
 
 
 def with_items(labels: Labels, ids: pd.Index) -> Labels:
@@ -105,14 +125,26 @@ def _union(
     return ids, rank[: len(old)], rank[new_position]
 
 
-def _warn_if_resent(
-    item: np.ndarray, annotator: np.ndarray, on_shared_item: np.ndarray, n_old: int
-) -> None:
+def _entries(
+    labels: Labels, item: np.ndarray, annotator: np.ndarray, cell_bits: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted keys and their counts, with the items and annotators at the positions given."""
+    n_classes = len(labels.classes)
+    key = np.repeat(item.astype(np.int64) << cell_bits, np.diff(labels.offsets))
+    if np.array_equal(annotator, np.arange(len(annotator))):
+        key += labels.cell
+    else:
+        key += np.add.outer(annotator * n_classes, np.arange(n_classes)).take(labels.cell)
+    keeps_order = (np.diff(item) > 0).all() and (np.diff(annotator) > 0).all()
+    order = slice(None) if keeps_order else np.argsort(key)
+    return key[order], counts_of(labels)[order]
+
+
+def _warn_if_resent(old: np.ndarray, new: np.ndarray, label: np.ndarray, n_classes: int) -> None:
     """Labels sent twice, or ids used again for other items, would otherwise pass as repeats."""
-    pair = (item[on_shared_item].astype(np.int64) << 32) + annotator[on_shared_item]
-    earlier, later = np.split(pair, [np.count_nonzero(on_shared_item[:n_old])])
-    n_again = np.count_nonzero(pd.Index(later).isin(earlier))
-    if 2 * n_again > min(n_old, len(item) - n_old):
+    first, last = (np.searchsorted(old, new - label + shift) for shift in (0, n_classes))
+    n_again = np.count_nonzero(last > first)
+    if 2 * n_again > min(len(old), len(new)):
         warn(
             f"{n_again:,} of the new labels are from annotators who had labelled those items "
             "before, and count as repeats; pass only new labels, and give new items new ids"

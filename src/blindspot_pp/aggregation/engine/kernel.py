@@ -8,6 +8,7 @@ optional `counts[slot, item]`. A cell past the end of the table, such as `NO_LAB
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -30,6 +31,12 @@ def by_cell(confusion: AnyArray) -> AnyArray:
 def by_annotator(table: AnyArray, n_classes: int) -> AnyArray:
     """Rearrange a (cell, truth) table as (annotator, truth, label)."""
     return table.reshape(-1, n_classes, table.shape[1]).swapaxes(1, 2)
+
+
+def of_slots(table: AnyArray, slots: np.ndarray) -> np.ndarray:
+    """The rows of a (cell, truth) table for the annotators in `slots`, in their order."""
+    n_classes = table.shape[1]
+    return np.asarray(table).reshape(-1, n_classes, n_classes)[slots].reshape(-1, n_classes)
 
 
 def floored_log(probability: AnyArray) -> AnyArray:

@@ -134,7 +134,7 @@ def _sweep_block(
     """A block's totals and its (tile, item, class) shares.
 
     Each band's totals start from zero, so that float32 error does not grow with the data.
-    `keeps_shares` is a number, so that one compilation serves passes with shares and without.
+    With `keeps_shares=0` every tile writes over the first, which spares memory and a compilation.
     """
     table, n_rows = parameters.table, block.cells.shape[1]
     n_bands = n_rows // BAND_ROWS
@@ -186,7 +186,7 @@ def _sweep_block(
             totals.items + weighted.sum(axis=0),
             totals.score + (score * block.weight[t]).sum(),
         )
-        return totals, lax.fori_loop(0, keeps_shares, lambda _, k: k.at[t].set(shares), kept)
+        return totals, lax.dynamic_update_index_in_dim(kept, shares, t * keeps_shares, 0)
 
     n_classes = jax.eval_shape(posterior, block.n_tiles, no_evidence)[0].shape[1]
     zeros = partial(jnp.zeros, dtype=table.dtype)

@@ -118,7 +118,7 @@ def _fill(patterns: Patterns, tiles: list[Tile], n_columns: int, n_rows: int) ->
     is_padding = np.repeat(size, widths, axis=0) <= slot
 
     def columns(values: np.ndarray, padding: int, dtype: type) -> np.ndarray:
-        filled = np.zeros((n_columns, n_rows), dtype)
+        filled: np.ndarray = np.zeros((n_columns, n_rows), dtype)
         filled[: len(slot)] = values.take(entry, mode="clip")
         filled[: len(slot)][is_padding] = padding
         return filled

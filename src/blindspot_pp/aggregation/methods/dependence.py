@@ -157,12 +157,12 @@ def _dependence_sums(
     annotator = patterns.cell // n_classes
     opens_answer = _opens_answer(annotator, patterns)
     is_repeat = ~opens_answer if patterns.count is None else ~opens_answer | (patterns.count > 1)
-    place = np.where(opens_answer, column[annotator], -1)
-    weight = np.repeat(patterns.weight, patterns.size)
-    n_answers = np.bincount(place + 1, weight, n_compared + 1)[1:]
+    answers = np.flatnonzero(opens_answer & (column >= 0).take(annotator))
+    item = np.repeat(np.arange(len(proba), dtype=np.int32), patterns.size)
+    n_answers = np.bincount(column[annotator[answers]], patterns.weight[item[answers]], n_compared)
     # In a large crowd, few items have a repeat or two of the compared annotators.
-    repeated = np.flatnonzero(np.logical_or.reduceat(is_repeat, patterns.start))
-    met = np.flatnonzero(np.add.reduceat(place >= 0, patterns.start, dtype=np.int32) > 1)
+    repeated = np.flatnonzero(np.bincount(item[is_repeat]))
+    met = np.flatnonzero(np.bincount(item[answers]) > 1)
     return (
         _error_sums(column, credible, patterns.within(met), proba[met]),
         n_answers,

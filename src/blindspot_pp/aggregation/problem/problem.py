@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from blindspot_pp.aggregation.engine.sweep import Tiled
 from blindspot_pp.aggregation.problem.model_prior import ModelPrior
 from blindspot_pp.aggregation.problem.setting import Setting
 from blindspot_pp.labels.table import Labels
+
+
+class Earlier(NamedTuple):
+    """A fit to some of the labels."""
+
+    labels: Labels
+    details: dict[str, Any]
+    slots: np.ndarray  # for each annotator slot now, its slot then
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +32,8 @@ class Problem:
     """Per item, the position of its known class, or -1."""
     start: Parameters | None = None
     """An earlier fit's parameters, to start from instead of the vote."""
+    earlier: Earlier | None = None
+    """The fit that `start` is from, for a method that can reuse more of it."""
     model_prior: ModelPrior | None = None
     """What the items look like. It is pooled with a method's answers, before any correction."""
 

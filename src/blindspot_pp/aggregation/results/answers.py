@@ -28,14 +28,7 @@ class Answers:
     @cached_property
     def proba(self) -> pd.DataFrame:
         """Item x class probabilities. An item with no label gets the prior, or a prediction."""
-        proba = self.fit.proba.astype(float)
-        unlabelled = np.flatnonzero(np.diff(self.data.offsets) == 0)
-        proba[np.isnan(proba[:, 0])] = self.fit.prior
-        if self.gold is not None:
-            known = unlabelled[self.gold[unlabelled] >= 0]
-            proba[known] = self.gold[known, None] == np.arange(proba.shape[1])
-        proba /= np.einsum("ik->i", proba)[:, None]
-        return pd.DataFrame(proba, self.data.items, self.data.classes, copy=False)
+        return pd.DataFrame(self._proba, self.data.items, self.data.classes, copy=False)
 
     @cached_property
     def labels(self) -> pd.Series:
@@ -53,7 +46,7 @@ class Answers:
     @cached_property
     def ties(self) -> pd.Series:
         """Whether another class is as probable as the chosen one."""
-        tied = self._is_best.sum(axis=1) > 1
+        tied = np.einsum("ik->i", self._is_best, dtype=np.int16) > 1
         return pd.Series(tied & self._is_decided, self.data.items, name="tie")
 
     @cached_property
@@ -137,14 +130,25 @@ class Answers:
         return np.take_along_axis(by_class.to_numpy(), self._chosen[:, None], axis=1)[:, 0]
 
     @cached_property
+    def _proba(self) -> np.ndarray:
+        """Kept beside the table, whose read-only view `argmax` would copy."""
+        proba = self.fit.proba.astype(float)
+        unlabelled = np.flatnonzero(np.diff(self.data.offsets) == 0)
+        proba[np.isnan(proba[:, 0])] = self.fit.prior
+        if self.gold is not None:
+            known = unlabelled[self.gold[unlabelled] >= 0]
+            proba[known] = self.gold[known, None] == np.arange(proba.shape[1])
+        proba /= np.einsum("ik->i", proba)[:, None]
+        return proba
+
+    @cached_property
     def _chosen(self) -> np.ndarray:
         return self._is_best.argmax(axis=1)
 
-    @property
+    @cached_property
     def _is_best(self) -> np.ndarray:
-        proba = self.proba.to_numpy()
-        best = np.take_along_axis(proba, proba.argmax(axis=1)[:, None], axis=1)
-        return proba >= best - TIE_TOLERANCE
+        best = np.take_along_axis(self._proba, self._proba.argmax(axis=1)[:, None], axis=1)
+        return self._proba >= best - TIE_TOLERANCE
 
     @property
     def _is_decided(self) -> np.ndarray:

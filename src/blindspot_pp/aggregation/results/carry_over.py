@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from blindspot_pp.aggregation.engine.kernel import of_slots
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.learning.model import Given, ItemModel
 from blindspot_pp.aggregation.methods.base import Fit
 from blindspot_pp.aggregation.problem.audit import Audit, audit_table, read_audit
 from blindspot_pp.aggregation.problem.known import known_classes
-from blindspot_pp.aggregation.problem.problem import Problem
+from blindspot_pp.aggregation.problem.problem import Earlier, Problem
 from blindspot_pp.aggregation.problem.setting import Setting, check_size
 from blindspot_pp.aggregation.results.known_items import (
     corrected_proba,
@@ -39,7 +40,7 @@ def predicted(
             "taken to be as reliable as the crowd; check that the ids have the same type and "
             f"spelling as {listing(old.annotators, 3)}"
         )
-    setting, parameters = _lined_up(earlier.setting, fit.parameters, new)
+    setting, parameters, _ = _lined_up(earlier.setting, fit.parameters, new)
     problem = Problem(new, setting)
     _, proba = problem.tiled.shares(parameters.for_pooled() if new.pooled else parameters)
     by_model = None
@@ -82,9 +83,10 @@ def extended(
         drawn = drawn and _moved(drawn, old, data, was_at)
     if audit is not None:
         known, drawn = read_audit(audit, data, known)
-    setting, start = _lined_up(earlier.setting, fit.parameters, data)
-    is_same = gold is None and audit is None  # or else the classes may need other names
-    return Problem(data, setting, known, start if is_same else None), drawn
+    setting, start, slots = _lined_up(earlier.setting, fit.parameters, data)
+    if gold is not None or audit is not None:  # the classes may then need other names
+        return Problem(data, setting, known), drawn
+    return Problem(data, setting, known, start, Earlier(old, fit.details, slots)), drawn
 
 
 def _moved(audit: Audit, old: Labels, data: Labels, was_at: np.ndarray) -> Audit:
@@ -106,8 +108,10 @@ def _read(old: Labels, labels: Any) -> Labels:
     return pooled(new) if old.pooled else new
 
 
-def _lined_up(old: Setting, parameters: Parameters, labels: Labels) -> tuple[Setting, Parameters]:
-    """An earlier setting and its parameters, for the annotators of `labels`."""
+def _lined_up(
+    old: Setting, parameters: Parameters, labels: Labels
+) -> tuple[Setting, Parameters, np.ndarray]:
+    """An earlier setting and its parameters for the annotators of `labels`, and their old slots."""
     position = old.annotators.get_indexer(labels.annotators)
     counts = old.pseudo_counts
     setting = replace(
@@ -120,9 +124,7 @@ def _lined_up(old: Setting, parameters: Parameters, labels: Labels) -> tuple[Set
     )
     slots = np.full(setting.n_slots, len(old.annotators))
     slots[: len(position)] = old.slots_of(labels.annotators)
-    table = np.asarray(parameters.table)
-    moved = table.reshape(old.n_slots, -1, table.shape[1])[slots].reshape(-1, table.shape[1])
-    return setting, replace(parameters, table=moved)
+    return setting, replace(parameters, table=of_slots(parameters.table, slots)), slots
 
 
 def _taken(values: np.ndarray, position: np.ndarray, absent: Any) -> np.ndarray:

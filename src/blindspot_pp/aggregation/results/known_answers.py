@@ -93,7 +93,7 @@ def _corrected_fit(items: KnownItems, method: Method, unchecked: Fit, examples: 
         if examples.is_audited.any():
             later = items.examples(fit).known.proba[examples.is_audited]
             examples.known.proba[examples.is_audited] = later
-    details: dict[str, Any] = {"gold_trust": trust}
+    details: dict[str, Any] = {"gold_trust": trust, "measures": unchecked.details["measures"]}
     if examples.is_audited.any():
         correction, held_out = _from_audit(examples, trust)
         for name, proba in ("held_out", held_out), ("in_sample", correction.apply(examples.known)):

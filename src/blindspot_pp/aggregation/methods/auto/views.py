@@ -11,9 +11,15 @@ from blindspot_pp.aggregation.engine.kernel import by_annotator
 from blindspot_pp.aggregation.engine.parameters import Parameters
 from blindspot_pp.aggregation.engine.sweep import Sweeps, Totals
 from blindspot_pp.aggregation.methods.auto.constants import Constants
+from blindspot_pp.aggregation.methods.auto.reuse import Measures
 from blindspot_pp.aggregation.methods.auto.shrinkage import Crowd
 from blindspot_pp.aggregation.methods.auto.tempering import Tempered
-from blindspot_pp.aggregation.methods.auto.voting import credibility, vote_by, weighted_vote
+from blindspot_pp.aggregation.methods.auto.voting import (
+    WeightedVote,
+    credibility,
+    vote_by,
+    weighted_vote,
+)
 from blindspot_pp.aggregation.methods.dependence import (
     Dependence,
     find_dependence,
@@ -31,9 +37,7 @@ class Views(NamedTuple):
     free: Tempered  # Dawid-Skene, fitted by EM
     anchored: Tempered  # Dawid-Skene, with the classes taken from the weighted vote
     vote: np.ndarray  # the weighted vote's (cell, class) log odds
-    dependence: Dependence
-    correlation: float  # among an item's residuals
-    n_telling: float  # about how many items could show it
+    measures: Measures
     shared_bias: float
     labels_per_cell: np.ndarray
     run: Run
@@ -42,7 +46,7 @@ class Views(NamedTuple):
 class _Fitted(NamedTuple):
     """One run of EM."""
 
-    vote: np.ndarray
+    vote: WeightedVote
     strength: float
     crowd: Crowd
     run: Run
@@ -58,22 +62,29 @@ class Fitter:
     max_iter: int
     tol: float
 
-    def views(self, start: Parameters | None) -> Views:
-        dependence, (vote, strength, crowd, run) = self._with_copies_discounted(start)
+    def views(self, start: Parameters | None, measures: Measures | None = None) -> Views:
+        """With `measures`, EM runs on all labels, but those are not taken again."""
+        if measures is None:
+            dependence, fitted = self._with_copies_discounted(start)
+        else:
+            dependence = measures.dependence
+            fitted = self._fit(dependence, measures.end, measures.vote)
+        vote, strength, crowd, run = fitted
         free = Tempered.plain(crowd.log_table(strength), crowd.log_prior, 0)
-        recall = np.exp(np.einsum("akk->ak", by_annotator(free.table, len(crowd.log_prior))))
-        correlation, n_telling = residual_correlation(
-            self.sweeps, run.parameters, recall, crowd.skill * crowd.own_weight, dependence
-        )
-        by_vote = Tempered.voiced(vote, 0 * crowd.log_prior, dependence)
+        if measures is None:
+            recall = np.exp(np.einsum("akk->ak", by_annotator(free.table, len(crowd.log_prior))))
+            correlation = residual_correlation(
+                self.sweeps, run.parameters, recall, crowd.skill * crowd.own_weight, dependence
+            )
+            measures = Measures(vote, dependence, *correlation, run.parameters)
+        table = vote.table(self.setting)
+        by_vote = Tempered.voiced(table, 0 * crowd.log_prior, dependence)
         anchored = self._crowd(self.sweeps.totals(by_vote))
         return Views(
             free,
             Tempered.plain(anchored.log_table(strength), anchored.log_prior, 0),
-            vote,
-            dependence,
-            correlation,
-            n_telling,
+            table,
+            measures._replace(end=run.parameters),
             crowd.shared_bias(),
             crowd.given.ravel(),
             run,
@@ -99,15 +110,20 @@ class Fitter:
         return dependence, last._replace(run=last.run._replace(n_iter=n_iter))
 
     def _fit(
-        self, dependence: Dependence, start: Parameters | None, keep_evidence: bool = False
+        self,
+        dependence: Dependence,
+        start: Parameters | None,
+        vote: WeightedVote | None = None,
+        keep_evidence: bool = False,
     ) -> _Fitted:
         """Runs EM from `start`, or else from the weighted vote.
 
         With `keep_evidence`, the weights only shift the balance between annotators. Were they to
         soften the posterior too, good annotators would seem to share their errors.
         """
-        vote = weighted_vote(self.sweeps, self.setting, self.constants, dependence)
-        by_vote = self.sweeps.totals(Tempered.voiced(*vote, dependence))
+        vote = vote or weighted_vote(self.sweeps, self.setting, self.constants, dependence)
+        table = vote.table(self.setting)
+        by_vote = self.sweeps.totals(Tempered.voiced(table, vote.log_shares, dependence))
         crowd = self._crowd(by_vote)
         strength = crowd.strength()
         # A one-class source shows only which items it picks. Fed back, that never settles.
@@ -130,7 +146,7 @@ class Fitter:
 
         tol = self.tol * max(1, _NEGLIGIBLE_LABELS / crowd.n_labels.sum())
         run = iterate(maximise, self.sweeps, start or parameters(), self.max_iter, tol)
-        return _Fitted(vote.table, strength, crowd, run)
+        return _Fitted(vote, strength, crowd, run)
 
     def _crowd(self, totals: Totals) -> Crowd:
         return Crowd(totals, self._fixed, self.constants)

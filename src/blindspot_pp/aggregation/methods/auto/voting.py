@@ -9,10 +9,7 @@ from blindspot_pp.aggregation.engine.sweep import Sweeps
 from blindspot_pp.aggregation.methods.auto.constants import Constants
 from blindspot_pp.aggregation.methods.auto.shrinkage import Crowd
 from blindspot_pp.aggregation.methods.auto.tempering import Tempered
-from blindspot_pp.aggregation.methods.dependence import (
-    Dependence,
-    own_shares,
-)
+from blindspot_pp.aggregation.methods.dependence import Dependence, own_shares
 from blindspot_pp.aggregation.methods.majority import vote_table
 from blindspot_pp.aggregation.problem.fixed import Fixed
 from blindspot_pp.aggregation.problem.setting import Setting
@@ -21,8 +18,11 @@ _LEAST_SAY = 0.01  # so that an item with only such labels still has a vote
 
 
 class WeightedVote(NamedTuple):
-    table: np.ndarray  # (cell, class) log odds
+    say: np.ndarray  # per annotator slot, the log odds of its label
     log_shares: np.ndarray  # of the labels given
+
+    def table(self, setting: Setting) -> np.ndarray:
+        return vote_table(setting, True, self.say)
 
 
 def weighted_vote(
@@ -50,7 +50,7 @@ def weighted_vote(
     say = credibility(crowd.skill / typical, constants) * error**-constants.vote_power
     say *= log_odds / np.average(say, weights=n_labels)
     log_shares = fixed.log_prior(normalised(np.einsum("al->l", crowd.given) + 1))
-    return WeightedVote(vote_table(setting, True, say), log_shares)
+    return WeightedVote(say, log_shares)
 
 
 def credibility(skill: np.ndarray, constants: Constants) -> np.ndarray:
