@@ -221,6 +221,25 @@ def test_other_options_are_another_question_but_shuffled_ones_are_not():
     assert read(*prodigy(choice("a", "b"), choice("b", "a"))).labels.votes().tolist() == [[1, 1]]
 
 
+@pytest.mark.parametrize(
+    ("files", "people"),
+    [
+        ([["mail-ann", "mail-bob"], ["news-v2-ann"]], ["ann", "mail-bob"]),
+        ([["mail-ann", "news-ann", "news-bob"]], ["ann", "news-bob"]),
+        ([["a-mary-jo", "a-sara-jo"], ["b-mary-jo", "b-al"]], ["a-sara-jo", "b-al", "mary-jo"]),
+        ([["a-mary-jo"], ["a-sara-jo"]], ["a-mary-jo", "a-sara-jo"]),
+        ([["ann-default"], ["bob-default"]], ["ann-default", "bob-default"]),
+    ],
+)
+def test_a_prodigy_annotator_is_one_person_in_every_dataset(files, people, tmp_path):
+    for n, ids in enumerate(files):
+        lines = prodigy(*({"_annotator_id": id} for id in ids))
+        (tmp_path / f"{n}.jsonl").write_text("".join(lines))
+    assert read_labels(tmp_path).annotators.tolist() == people
+    apart = read_labels(tmp_path, annotator="_annotator_id")
+    assert len(apart.annotators) == sum(map(len, files))
+
+
 def test_appen_leaves_out_distrusted_workers_and_keeps_gold():
     content = (
         appen(VOTES).replace("false,cy", "true,cy").replace("dog,,text of i2", "dog,dog,text of i2")
