@@ -1,21 +1,38 @@
-"""File in, file out: `blindspot-pp aggregate` beside pandas with crowd-kit, as whole processes.
+"""Commands as whole processes: beside pandas with crowd-kit, and beside the imports alone.
 
-python benchmarks/files.py                  # a CSV file of 1e7 labels
-python benchmarks/files.py --labels 1e5 1e6 --cases text-ids parquet jsonl
+python benchmarks/files.py                  # CSV files of 1e6 and 1e7 labels, and small files
+python benchmarks/files.py large --labels 1e5 --cases text-ids parquet jsonl
 """
 
 import argparse
+import compileall
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import chdir
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from common import elsewhere, measure_process, print_table, simulated_labels
+from common import Cost, elsewhere, measure_process, print_table, simulated_labels
 
-ITERATIONS, N_CLASSES, N_ANNOTATORS, LABELS_PER_ITEM = 20, 5, 1_000, 5
+import blindspot_pp
+
+OURS = sys.executable, "-m", "blindspot_pp"
+SMALL = 2_000
+IMPORTS = "import jax, pandas"
+COMMANDS = (
+    "aggregate labels.csv",
+    "sample labels.csv",
+    "shares labels.csv --audit audit.csv",
+    "score labels.csv",
+    "rank pairs.csv",
+    "compare labels.csv --methods majority,em,auto",
+    "compare labels.csv",
+    "report labels.csv",
+)
 
 # Case -> the file's name, and how pandas reads it
 CASES = {
@@ -32,7 +49,7 @@ import pandas as pd
 from crowdkit.aggregation import DawidSkene
 
 path, out = sys.argv[1:]
-model = DawidSkene(n_iter={iterations}, tol=-float("inf")).fit({read})
+model = DawidSkene().fit({read})
 answers = {{"label": model.labels_, "confidence": model.probas_.max(axis=1)}}
 pd.DataFrame(answers).rename_axis("item").to_csv(out)
 """
@@ -49,54 +66,84 @@ def agreement(ours: Path, theirs: Path) -> float:
     return float((first == second.reindex(first.index)).mean())
 
 
-def compare(case: str, n_labels: int, folder: Path) -> Iterator[list[str]]:
+def in_turns(commands: list[list], repeats: int) -> list[tuple[Cost, Cost]]:
+    """Each command's first run, with no kernels on disk, and the median of its later ones."""
+
+    def run(number: int) -> Cost:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(f"kernels-{number}").absolute())
+        return measure_process("sh", "-c", 'exec "$@" >/dev/null', "sh", *commands[number])
+
+    first, *later = [list(map(run, range(len(commands)))) for _ in range(1 + repeats)]
+    return [(one, Cost(*usual)) for one, usual in zip(first, np.median(later, axis=0), strict=True)]
+
+
+def beside_the_peer(case: str, n_labels: int, repeats: int) -> list[str]:
     name, read = CASES[case]
-    path, ours, theirs = folder / name, folder / "ours.csv", folder / "theirs.csv"
-    elsewhere(write_labels, path, n_labels)
-    command = [sys.executable, "-m", "blindspot_pp", "aggregate", path, "-o", ours]
-    command += ["--method", "em", "--max-iter", ITERATIONS, "--tol", 0]
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "kernels")
-    script = PEER.format(iterations=ITERATIONS, read=read)
-    peer = measure_process(sys.executable, "-c", script, path, theirs)
-    costs = {
-        "pandas and crowd-kit": peer,
-        "ours, first run": measure_process(*command),
-        "ours, later runs": measure_process(*command),
-    }
-    same = elsewhere(agreement, ours, theirs)
-    for program, cost in costs.items():
-        yield [
-            case,
-            f"{n_labels:,}",
-            program,
-            f"{cost.seconds:.1f}",
-            f"{cost.cpu_seconds:.1f}",
-            f"{peer.seconds / cost.seconds:.1f}x",
-            f"{cost.megabytes:,.0f}",
-            f"{cost.megabytes / peer.megabytes:.2f}",
-            f"{1 if cost is peer else same:.2%}",
-        ]
+    elsewhere(write_labels, Path(name).absolute(), n_labels)
+    script = [sys.executable, "-c", PEER.format(read=read), name, "theirs.csv"]
+    command = [*OURS, "aggregate", name, "-o", "ours.csv"]
+    (_, peer), (first, ours) = in_turns([script, command], repeats)
+    same = elsewhere(agreement, Path("ours.csv").absolute(), Path("theirs.csv").absolute())
+    return [
+        case,
+        f"{n_labels:,}",
+        *(f"{cost.seconds:.1f}" for cost in (peer, ours)),
+        *(f"{peer.seconds / cost.seconds:.1f}x" for cost in (ours, first)),
+        *(f"{cost.megabytes:,.0f}" for cost in (peer, ours)),
+        f"{same:.1%}",
+    ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--labels", nargs="+", type=float, default=[1e7])
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=["csv"])
-    asked = parser.parse_args()
+def large(asked: argparse.Namespace) -> None:
     print(
-        "Whole processes, imports included, from a file of simulated labels in random order "
-        f"({N_CLASSES} classes, {N_ANNOTATORS:,} annotators, {LABELS_PER_ITEM} labels per item) to "
-        f"a CSV file of answers, with {ITERATIONS} EM iterations each. Our first run compiles its "
-        "kernels, and later runs find them on disk.\n"
+        "`aggregate` beside a pandas and crowd-kit script, both at their defaults and as whole "
+        "processes, from a file of simulated labels in random order (5 classes, 1,000 annotators, "
+        f"5 labels per item) to a CSV file. Each time is the median of {asked.repeats} runs after "
+        "the first, in which ours compiles its kernels.\n"
     )
 
     def rows() -> Iterator[list[str]]:
         for case, n_labels in product(asked.cases, asked.labels):
-            with tempfile.TemporaryDirectory() as folder:
-                yield from compare(case, int(n_labels), Path(folder))
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                yield beside_the_peer(case, int(n_labels), asked.repeats)
 
-    times, memory = ["Seconds", "CPU seconds", "Speed-up"], ["Peak MB", "Memory ratio"]
-    print_table(["File", "Labels", "Program", *times, *memory, "Same label"], rows())
+    times = ["Seconds: crowd-kit", "ours", "Speed-up", "on the first run"]
+    print_table(["File", "Labels", *times, "Peak MB: crowd-kit", "ours", "Same label"], rows())
+
+
+def small(asked: argparse.Namespace) -> None:
+    labels, rng = simulated_labels(SMALL, 3, 20), np.random.default_rng(0)
+    votes = labels.groupby("task")["label"].agg(lambda given: given.mode()[0])
+    left = rng.integers(20, size=SMALL)
+    right = (left + rng.integers(1, 20, SMALL)) % 20
+    winner = np.where(left - right > rng.logistic(0, 8, SMALL), "left", "right")
+    pairs = {"left": left, "right": right, "winner": winner, "worker": labels["worker"]}
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        labels.to_csv("labels.csv", index=False)
+        votes.sample(100, random_state=0).rename("truth").to_csv("audit.csv")
+        pd.DataFrame(pairs).to_csv("pairs.csv", index=False)
+        commands = [[sys.executable, "-c", IMPORTS], *([*OURS, *c.split()] for c in COMMANDS)]
+        (_, imports), *costs = in_turns(commands, asked.repeats)
+    print(f"On {SMALL:,} rows, where `{IMPORTS}` alone takes {imports.seconds:.2f} s:\n")
+    rows = (
+        [f"`{command}`", *(f"{cost.seconds - imports.seconds:+.2f}" for cost in (later, first))]
+        for command, (first, later) in zip(COMMANDS, costs, strict=True)
+    )
+    print_table(["Command", "Seconds beyond the imports", "on the first run"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (large, small)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--labels", nargs="+", type=float, default=[1e6, 1e7])
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=["csv"])
+    parser.add_argument("--repeats", type=int, default=3)
+    asked = parser.parse_args()
+    # As pip does on installing. Otherwise our source may be compiled again in every run.
+    compileall.compile_dir(Path(blindspot_pp.__file__).parent, quiet=1)
+    for name in asked.parts:
+        parts[name](asked)
 
 
 if __name__ == "__main__":
