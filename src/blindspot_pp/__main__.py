@@ -8,6 +8,7 @@ import sys
 import threading
 
 _SECONDS_TO_TIDY_UP = 3
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main() -> None:
@@ -25,6 +26,8 @@ def main() -> None:
     for number in signal.SIGINT, signal.SIGTERM:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, interrupt)
+    # Loading the libraries makes 300,000 lasting objects, which would be searched many times over.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         from blindspot_pp import cli
 

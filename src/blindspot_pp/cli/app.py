@@ -22,24 +22,27 @@ FAILED = 1
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line. Always ends by raising `SystemExit`."""
+    args = sys.argv[1:] if args is None else args
     _keep_compiled_kernels()
     with warnings.catch_warnings():
         warnings.showwarning = _print_warning
         warnings.filterwarnings("default", category=UserWarning)
         try:
-            _app()(args, prog_name="blindspot-pp")
+            _app(args)(args, prog_name="blindspot-pp")
         except (ValueError, TypeError, FileNotFoundError, IsADirectoryError) as error:
             _fail(error, BAD_INPUT)
         except (OSError, MemoryError, ImportError) as error:
             _fail(error, FAILED)
 
 
-def _app() -> typer.Typer:
+def _app(args: Sequence[str]) -> typer.Typer:
+    """With only the command that `args` names, if they do, since building each takes time."""
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_overview)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
-        app.command(module.name)(guarded(command, writes_folder=module.name == "reproduce"))
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [name for name in names if name in args[:1]] or names:
+        command = importlib.import_module(f"{commands.__name__}.{name}").command
+        app.command(name)(guarded(command, writes_folder=name == "reproduce"))
     return app
 
 

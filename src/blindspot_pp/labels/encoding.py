@@ -12,6 +12,7 @@ from blindspot_pp.notices import listing
 MAX_CLASSES = 1_000
 NAN_TEXT = ("nan", "NaN", "<NA>", "NaT")  # what a missing value becomes when it is made text
 SURELY_CLASSES = 30  # up to this many values pass as classes even if none of them repeats
+_GLANCE = 20_000
 _TEXT_HINT = "is this column free text or an id rather than the label? For scores, use score."
 
 
@@ -186,11 +187,20 @@ def _classes_among(values: list[Any], has_gaps: bool) -> pd.Index:
     return classes[sort_order(classes)]
 
 
+def are_used(codes: np.ndarray, n_values: int) -> np.ndarray:
+    """Per value, whether a code points at it."""
+    used = np.zeros(n_values + 1, dtype=bool)
+    used[codes[..., :: 1 + codes.size // _GLANCE]] = True  # which finds all of a few classes
+    if not used[:-1].all():
+        used[codes] = True
+    return used[:-1]
+
+
 def only_used(codes: np.ndarray, values: pd.Index) -> Coded:
     """Drop the values that no code points at."""
-    used = np.zeros(len(values) + 1, dtype=bool)
-    used[codes] = True
-    used = used[:-1]
+    used = are_used(codes, len(values))
+    if used.all():
+        return Coded(codes, values)
     return Coded(recode(codes, np.cumsum(used) - 1), values[used])
 
 

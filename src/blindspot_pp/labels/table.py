@@ -311,6 +311,8 @@ def python_spelling() -> Iterator[None]:
 
 def _counted(key: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """`_distinct`, for keys that each stand for several."""
+    if (key[1:] > key[:-1]).all():  # as from a table of counts
+        return key, times.astype(np.int64, copy=False) if times.max(initial=0) > 1 else None
     often = times > 1
     repeated = key[often]
     key, count = _distinct(key)

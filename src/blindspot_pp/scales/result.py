@@ -225,7 +225,7 @@ class Scores(summary.Summarised):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the scores, with their data, to one file that `blindspot_pp.load` opens."""
         parts = {"data": self.data, "fit": self.fit, "audit": self.audit}
-        content = {name: part and dict(vars(part)) for name, part in parts.items()}
+        content = {name: part and storage.fields_of(part) for name, part in parts.items()}
         storage.write_archive(path, "scores", content | {"is_ranking": self._is_ranking})
 
     @property

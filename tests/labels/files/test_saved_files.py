@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -96,6 +97,17 @@ def test_typed_files_keep_their_types():
     assert len(read(long_ids).labels.items) == 3
     mixed = json_lines([{"item": 1, "label": 1}, {"item": "01", "label": "1"}])
     assert votes_in(read(mixed)) == [("01", "1"), ("1", "1")]
+
+
+@pytest.mark.parametrize(
+    "items", [[1, 2**63], [0.5, 3, 2**53 + 1, 2**53], ["1", 2], [1, "02"], [True, 2], ["é", "e"]]
+)
+def test_json_lines_read_as_a_json_list_does(items):
+    records = [{"item": item, "label": "x", "seconds": 1.5} for item in items]
+    records += [{"item": items[0]}, {"label": "y", "item": items[0], "seconds": None}]
+    lines, whole = read(json_lines(records)).labels, read(json.dumps(records)).labels
+    assert len(lines.items) == len(items)
+    assert (lines.items.tolist(), votes_in(lines)) == (whole.items.tolist(), votes_in(whole))
 
 
 def test_a_sheets_numbers_and_dates_are_read_as_they_look():

@@ -13,7 +13,7 @@ import pandas as pd
 
 from blindspot_pp.labels.checks.grid import MOST_VALUES, Grid
 from blindspot_pp.labels.checks.spellings import folded, number, text
-from blindspot_pp.labels.encoding import MAX_CLASSES, is_fixed_by
+from blindspot_pp.labels.encoding import MAX_CLASSES, are_used, is_fixed_by
 
 SUMMARY_WORD = (
     r"(?i)(?:^|[\W_])(?:majority|plurality|consensus|final|aggregated?|mode|mean|average|avg|"
@@ -57,8 +57,7 @@ def without_derived_rows(grid: Grid) -> Grid:
     if len(grid.values) > MOST_VALUES or first >= n_rows:
         return grid
     numbers = _numbers(grid.values.tolist())
-    is_used = np.zeros(len(numbers), dtype=bool)
-    is_used[grid.codes[:, :first]] = True
+    is_used = np.append(are_used(grid.codes[:, :first], len(grid.values)), True)
     found: list[int] = []
     for row in range(first, n_rows):
         if _sums_up(grid, row, found[0] if found else row, numbers, is_used):
@@ -148,11 +147,12 @@ def _sums_up(grid: Grid, row: int, n_above: int, numbers: np.ndarray, is_used: n
             caption = ""
         else:
             cells, above = cells[1:], above[1:]
-    cells, above = cells[cells >= 0], above[cells >= 0]
+    cells = cells[filled := cells >= 0]
     given = numbers[cells]
     is_own = ~is_used[cells] & np.isfinite(given)
     if not len(cells) or not (is_own.any() or _is_hint(caption)):
         return False
+    above = above[filled]
     earlier = [text(values[code]) for code in codes[:n_above][-_EDGE:] if code >= 0]
     is_odd = bool(caption) and all(map(_has_digit, earlier)) and not _has_digit(text(caption))
     is_inexact = bool((given[is_own] % 0.5).any())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.labels.checks.spellings import neat, text, whole_number
-from blindspot_pp.labels.encoding import Coded, recode
+from blindspot_pp.labels.encoding import Coded, are_used, recode
 from blindspot_pp.notices import counted, listing
 
 MAX_COUNT = 2**31 - 1
@@ -39,9 +39,7 @@ class Grid:
         return self.codes.max(axis=0, initial=-1) >= 0
 
     def used_codes(self) -> list[int]:
-        is_used = np.zeros(len(self.values) + 1, dtype=bool)
-        is_used[self.codes] = True
-        return np.flatnonzero(is_used[:-1]).tolist()
+        return np.flatnonzero(are_used(self.codes, len(self.values))).tolist()
 
     def used(self) -> list[str]:
         return [neat(value) for value in self.values[self.used_codes()].tolist()]
@@ -70,8 +68,9 @@ class Grid:
     def blanked(self, spellings: Iterable[Any]) -> "Grid":
         """The grid with these spellings as empty cells."""
         blank, new = set(map(neat, spellings)), np.arange(len(self.values))
-        used = zip(self.used_codes(), self.used(), strict=True) if blank else ()
-        new[[code for code, spelling in used if spelling in blank]] = -1
+        used = self.used_codes() if blank else []
+        spelled = zip(used, self.values[used].tolist(), strict=True)
+        new[[code for code, value in spelled if neat(value) in blank]] = -1
         return replace(self, codes=recode(self.codes, new))
 
     def whole_numbers(self, least: int, empty: int, expected: str) -> np.ndarray:

@@ -31,6 +31,8 @@ def text(value: Any) -> str:
     """A value as a CSV file would hold it. A missing value is empty, and a list is JSON."""
     if isinstance(value, str):
         return value
+    if type(value) is int:  # the usual id, ahead of the slower tests
+        return str(value)
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or value != value:

@@ -12,7 +12,7 @@ from blindspot_pp.labels.checks.derived import without_derived_columns, without_
 from blindspot_pp.labels.checks.grid import MOST_VALUES, Grid
 from blindspot_pp.labels.checks.spellings import NOT_AVAILABLE, folded, number, whole_number
 from blindspot_pp.labels.columns import COUNT_NAMES, USUAL_NAMES, is_aside, is_truth, plain_name
-from blindspot_pp.labels.encoding import Coded
+from blindspot_pp.labels.encoding import Coded, are_used
 from blindspot_pp.notices import listing
 
 _NUMBERED_ANNOTATOR = re.compile(f"({'|'.join(USUAL_NAMES['annotator'][0])})(\\d+|[a-z])")
@@ -68,7 +68,7 @@ def unlike_the_rest(grid: Grid, classes: Iterable[Any] | None = None) -> list[An
     values = grid.values
     forms = values if len(values) > MOST_VALUES else pd.Index(map(folded, values.tolist()))
     form, forms = forms.factorize()
-    used = [np.unique(form[np.flatnonzero(np.bincount(c + 1)[1:])]) for c in grid.codes]
+    used = [np.unique(form[are_used(column, len(values))]) for column in grid.codes]
     n_columns = np.bincount(np.concatenate([np.empty(0, int), *used]), minlength=len(forms))
     is_own = (n_columns == 1) & ~forms.isin([] if classes is None else list(map(folded, classes)))
     if sum(len(found) > 0 for found in used) < 2:

@@ -114,16 +114,15 @@ def _cells_of_matrix(
 def _cells_of_table(
     frame: pd.DataFrame, cells: np.ndarray, missing: Any, classes: Classes, is_chosen: bool
 ) -> _Cells:
-    given = ~pd.isna(cells)
-    codes = np.full(cells.shape, -1, dtype=np.int32)
-    codes[given], values = encode(cells[given])
-    whole = _grid(frame, codes.T, values)
+    codes, values = encode(cells.T.ravel())
+    whole = _grid(frame, codes.astype(np.int32).reshape(cells.T.shape), values)
     grid = wide.labels_only(whole, missing, classes, is_chosen)
     ids = frame.index[grid.rows] if len(grid.rows) < len(frame) else frame.index
     if grid.ids is not None and whole.ids is None:
         ids = index_of(grid.ids.values[grid.ids.codes].tolist())
-    rows, cols = np.nonzero(grid.codes.T >= 0)
-    labels = Coded(grid.codes.T[rows, cols], values)
+    by_row = np.ascontiguousarray(grid.codes.T)
+    rows, cols = np.nonzero(given := by_row >= 0)
+    labels = Coded(by_row[given], values)
     names = frame.columns[frame.columns.isin(grid.names)]
     return _Cells(rows, cols, labels, names, grid.rows, ids, grid.notes)
 
@@ -154,7 +153,9 @@ def _by_item(table: Any, item: Hashable | None) -> pd.DataFrame:
 
 
 def _whole_counts(frame: pd.DataFrame) -> np.ndarray:
-    counts = frame.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    counts = frame.to_numpy()
+    if counts.dtype.kind != "i":
+        counts = frame.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     valid = (counts >= 0) & (counts <= MAX_COUNT) & (counts == np.floor(counts))
     if not valid.all():
         row, col = np.argwhere(~valid)[0]

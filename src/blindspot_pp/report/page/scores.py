@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from blindspot_pp.report.page.sections import Section
 from blindspot_pp.scales.result import Scores
@@ -18,7 +18,7 @@ def page(result: Scores, by: Any, level: float) -> Section:
     bias, count = ("side_bias", "comparisons") if is_ranking else ("bias", "ratings")
     raters = result.annotators.nlargest(_MOST_ROWS, count)
     raters = raters.sort_values(bias, key=abs, ascending=False)
-    width = ndtri((1 + level) / 2) * raters[f"{bias}_sd"]
+    width = scipy.special.ndtri((1 + level) / 2) * raters[f"{bias}_sd"]
     raters = raters.assign(low=raters[bias] - width, high=raters[bias] + width)
     means = None if by is None else result.means(by, level).nlargest(_MOST_ROWS, "estimate")
     return {

@@ -13,15 +13,17 @@ from blindspot_pp.labels.checks.spellings import SPACES, text
 from blindspot_pp.labels.encoding import Coded, encode, recode
 
 FORMULA_START = r"['\s]*[=+\-@\t\r]"  # the writer puts one more apostrophe before this
+PLAIN_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
 
 
 def column_of(values: Sequence[Any]) -> pa.ChunkedArray:
     """Python values as a column: of their own type if they share a simple one, or else as text."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds in ({str}, {bool}, {float}) or (
-        kinds == {int} and all(abs(value or 0) < 2**63 for value in values)
-    ):
-        return pa.chunked_array([pa.array(values)])
+    if not kinds:
+        return pa.chunked_array([pa.repeat("", len(values))])
+    if len(kinds) == 1 and (kind := PLAIN_TYPES.get(kinds.pop())) is not None:
+        with suppress(OverflowError):
+            return pa.chunked_array([pa.array(values, kind)])
     return pa.chunked_array([pa.array(map(text, values), pa.string())])
 
 
@@ -64,7 +66,7 @@ def one_id(parts: Sequence[Any]) -> Any:
     """The id that `joined` makes of these values."""
     if len(parts) == 1:
         return parts[0]
-    return " | ".join(text(part).replace("\\", "\\\\").replace("|", "\\|") for part in parts)
+    return " | ".join([text(part).replace("\\", "\\\\").replace("|", "\\|") for part in parts])
 
 
 def only_choice(value: Any) -> Any:

@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from itertools import islice
 from statistics import mode
 
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -28,8 +28,7 @@ def read_delimited(data: bytes, options: Options, shape: Shape) -> Sheet:
     if (damage := data.find(b"\0")) >= 0:
         raise ValueError(f"line {_line(data, damage)} holds a NUL byte, so the file is damaged")
     sample = _sample(data)[:_SAMPLE_BYTES].decode(errors="ignore")
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(shape.delimiters))
-    delimiter = options.delimiter or (dialect and dialect.delimiter) or shape.delimiters[0]
+    delimiter = options.delimiter or _delimiter(sample, shape.delimiters)
     mark = re.escape(delimiter.encode())
     if delimiter == " " or (f'{delimiter} "' in sample and f'{delimiter}"' not in sample):
         # Arrow skips no spaces before a cell, and would miss the quotes in `a, "b"`.
@@ -76,6 +75,16 @@ def read_delimited(data: bytes, options: Options, shape: Shape) -> Sheet:
     return Sheet(names, table.column, lambda i: f"line {line(rows[i])}", "text", notes, unended)
 
 
+def _delimiter(sample: str, candidates: str) -> str:
+    present = [mark for mark in candidates if mark in sample]
+    if len(present) == 1 and all(present[0] in line for line in sample.splitlines()):
+        return present[0]
+    import clevercsv  # only where there is a choice, since it loads as slowly as a small job runs
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(candidates))
+    return (dialect and dialect.delimiter) or candidates[0]
+
+
 def _by_width(data: bytes, width: int, delimiter: str, shape: Shape) -> list[Group]:
     """Every row. Arrow reads one width at a time, so `width` should be the commonest."""
     others: dict[int, dict[int, str]] = defaultdict(dict)
@@ -84,35 +93,40 @@ def _by_width(data: bytes, width: int, delimiter: str, shape: Shape) -> list[Gro
         others[row.actual_columns][row.number - 1] = row.text
         return "skip"
 
-    def parse(text: bytes, width: int) -> pa.Table:
+    def parse(text: bytes, width: int, is_even: bool) -> pa.Table:
         names = [str(index) for index in range(width)]
         return pyarrow.csv.read_csv(
             pa.py_buffer(text),
             # With threads, Arrow does not number the rows that it sets aside.
             pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=MAX_ROW_BYTES, column_names=names
+                use_threads=is_even,
+                block_size=None if is_even else MAX_ROW_BYTES,
+                column_names=names,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if shape.quoted else False,
                 newlines_in_values=b'"' in text,
                 ignore_empty_lines=not shape.blank_lines_count,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=None if is_even else set_aside,
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(names, pa.string())
             ),
         )
 
+    with suppress(pa.ArrowInvalid):
+        table = parse(data, width, is_even=True)
+        return [(pd.RangeIndex(len(table)), table)]
     try:
-        table = parse(data, width)
+        table = parse(data, width, is_even=False)
     except pa.ArrowInvalid:
         _check_quotes(data, re.escape(delimiter.encode()), 0)
         raise ValueError(f"a row is longer than {MAX_ROW_BYTES >> 20} MB, the limit") from None
     pa.default_memory_pool().release_unused()
     aside = [position for rows in others.values() for position in rows]
     return [(pd.RangeIndex(len(table) + len(aside)).delete(aside), table)] + [
-        (pd.Index(list(rows)), parse("\n".join(rows.values()).encode(), cells))
+        (pd.Index(list(rows)), parse("\n".join(rows.values()).encode(), cells, is_even=False))
         for cells, rows in others.items()
     ]
 
@@ -147,7 +161,8 @@ def _merged(groups: list[Group], width: int, shape: Shape) -> Group:
     for rows, table in groups:
         if table.num_columns == 1 and not shape.blank_lines_count:
             rows, table = rows[filled := _filled(table.column(0))], table.filter(filled)
-        columns = (table.columns + [pa.repeat("", len(table))] * width)[:width]
+        columns = table.columns[:width]
+        columns += [pa.repeat("", len(table)) for _ in range(width - len(columns))]
         fitted.append((rows, pa.table(columns, [str(index) for index in range(width)])))
     first, *rest = [group for group in fitted if len(group[0])] or fitted[:1]
     if not rest:

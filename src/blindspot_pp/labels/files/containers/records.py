@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, which `json` parses."""
+"""JSON and JSON Lines. Arrow parses lines of plain values, and `json` everything else."""
 
 import io
 import json
@@ -6,10 +6,12 @@ from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import accumulate, chain, islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.json
 
 from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.containers.limits import check_not_hollow
@@ -41,7 +43,15 @@ def read_json(data: bytes) -> Sheet:
         numbers = (number for number, line in enumerate(_lines(data), 1) if not line.isspace())
         return f"line {next(islice(numbers, row, None), 'last')}"
 
-    return replace(records_sheet(batches(), place), is_one_object=next(filled, None) is None)
+    parsed, is_one_object = cache(lambda: records_sheet(batches(), place)), not next(filled, None)
+    if (table := _plain_table(data, first_line)) is None:
+        return replace(parsed(), is_one_object=is_one_object)
+
+    def read(index: int) -> pa.ChunkedArray:
+        column = table.column(index)  # among floats, Arrow rounds an id and writes 3 as 3.0
+        return parsed().read(index) if pa.types.is_floating(column.type) else column
+
+    return Sheet(table.column_names, read, place, "typed", is_one_object=is_one_object)
 
 
 def records_sheet(batches: Any, place: Callable[[int], str]) -> Sheet:
@@ -99,6 +109,17 @@ def as_one_sheet(sheets: list[tuple[str, Sheet]]) -> Sheet:
     return Sheet(
         names, lambda i: cells.column_of(values(names[i])), place, "typed", notes, (), values
     )
+
+
+def _plain_table(data: bytes, first_line: str) -> pa.Table | None:
+    """None unless every line keeps to the first one's keys and plain types."""
+    with suppress(KeyError, ValueError, RecursionError):
+        first = json.loads(first_line)
+        schema = pa.schema({key: cells.PLAIN_TYPES[type(value)] for key, value in first.items()})
+        strict = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
+        table = pyarrow.json.read_json(pa.py_buffer(data), parse_options=strict)
+        return table if first else None
+    return None
 
 
 def _packed(values: list[Any]) -> Any:

@@ -32,8 +32,9 @@ _ANNOTATION = (
 )  # fmt: skip
 _STAMPS = ("unique_id", "created_at")
 _IMPORTED = "imported"
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
 _SEVERAL_REGIONS = {"answered for": "several regions"}
-_CLASS_KEYS = ("choices", "rating", "number", "taxonomy", "selected")
+_CLASS_KEYS = dict.fromkeys(("choices", "rating", "number", "taxonomy", "selected"))
 _BOOKKEEPING = (
     "id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement",
     "history", "unique_id", "",
@@ -58,7 +59,7 @@ def read(sheet: Sheet, options: Options) -> dict[str, Responses]:
             task = task if isinstance(task, dict) else {"id": task}
         data = task.get("data") or {}
         item = cells.one_id([task["id"] if name == "id" else data[name] for name in fields])
-        content = json.dumps(data, sort_keys=True, default=str) if data and not options.item else ""
+        content = _as_json(data) if data and not options.item else ""
         if not annotations:
             yield Response(row, item, None, {}, NO_LABEL, content=content)
         for annotation in annotations:
@@ -90,7 +91,7 @@ def _is_by_annotation(sheet: Sheet) -> bool:
 def _answers(annotation: dict[str, Any]) -> dict[str, Any]:
     answers: dict[str, Any] = {}
     for result in annotation.get("result") or ():
-        if any(key in (result.get("value") or ()) for key in _CLASS_KEYS):
+        if not _CLASS_KEYS.keys().isdisjoint(result.get("value") or ()):
             name = text(result["from_name"])
             answers[name] = _SEVERAL_REGIONS if name in answers else _choice(result["value"])
     return answers
@@ -102,6 +103,8 @@ def _with_imports_as_votes(found: list[Response], sheet: Sheet) -> list[Response
     A task can be given only one by hand, so several show an import, as does a lack of any votes.
     """
     per_task = Counter(one.item for one in found if one.left_out in (GOLD, _IMPORTED))
+    if not per_task:
+        return found
     importers = {one.annotator for one in found if one.left_out == GOLD and per_task[one.item] > 1}
     has_votes = any(one.left_out is None for one in found)
     imported = [
@@ -124,7 +127,7 @@ def _choice(value: Any) -> Any:
         value = value[0]
     if not isinstance(value, dict):
         return value
-    key = next((key for key in _CLASS_KEYS if key in value), None)
+    key = next(filter(value.__contains__, _CLASS_KEYS), None)
     chosen = value if key is None else value[key]
     if key == "taxonomy":
         chosen = [" > ".join(path) for path in chosen]
