@@ -127,6 +127,39 @@ def test_a_derived_column_is_told_by_its_contents(read, summary, n, names, at):
     assert "computed from the others: 'dana'" in labels.notes[0]
 
 
+def many_classes(n, accuracies, seed):
+    rng = np.random.default_rng(seed)
+    truth, shape = rng.integers(10, size=(n, 1)), (n, len(accuracies))
+    labels = np.where(rng.random(shape) < accuracies, truth, rng.integers(10, size=shape))
+    return pd.DataFrame(labels, columns=["ann", "bob", "cy", "dana"][: len(accuracies)])
+
+
+def test_an_expert_on_many_classes_is_not_taken_for_the_vote():
+    kept = [
+        len(Labels.from_wide(many_classes(30, [0.7] * 3 + [1], s)).annotators) for s in range(30)
+    ]
+    assert kept.count(4) >= 27
+
+
+def test_a_rule_for_ties_gives_a_vote_away():
+    frame = many_classes(25, [0.6] * 3, 0)
+    assert len(Labels.from_wide(frame.assign(dana=SUMMARIES["vote"](frame))).annotators) == 3
+
+
+def test_a_vote_in_an_array_is_emptied_and_keeps_its_place():
+    frame = crowd(200, [0.75] * 3)
+    labels = as_labels(np.column_stack([SUMMARIES["vote"](frame), frame]))
+    assert np.bincount(labels.annotator).tolist() == [0, 200, 200, 200]
+    assert "computed from the others: 0" in labels.notes[0]
+
+
+def test_raters_on_a_tiny_scale_are_not_taken_for_the_mean():
+    rng = np.random.default_rng(0)
+    ratings = 1e-4 * (rng.normal(size=(50, 1)) + rng.normal(size=(50, 4)))
+    for table in ratings, pd.DataFrame(ratings, columns=list("abcd")):
+        assert Labels.from_wide(table).n_labels == 200
+
+
 def test_a_column_that_marks_the_votes_ties_is_derived(read):
     table = "item,ann,bob,cy,dana\n1,a,a,b,a\n2,b,b,b,b\n3,a,b,c,tie\n"
     assert read(table, "wide").classes.tolist() == ["a", "b", "c"]

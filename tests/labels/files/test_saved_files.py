@@ -105,7 +105,7 @@ def test_typed_files_keep_their_types():
 def test_json_lines_read_as_a_json_list_does(items):
     records = [{"item": item, "label": "x", "seconds": 1.5} for item in items]
     records += [{"item": items[0]}, {"label": "y", "item": items[0], "seconds": None}]
-    lines, whole = read(json_lines(records)).labels, read(json.dumps(records)).labels
+    lines, whole = (read(form(records), pooled=True).labels for form in (json_lines, json.dumps))
     assert len(lines.items) == len(items)
     assert (lines.items.tolist(), votes_in(lines)) == (whole.items.tolist(), votes_in(whole))
 

@@ -21,9 +21,9 @@ SUMMARY_WORD = (
 )
 _EDGE = 8  # summaries are among this many first or last columns, or last rows
 _SAMPLE_CELLS, _SAMPLE_ROWS = 200_000, 2_000
-# A flawless annotator would still contradict the vote where it is wrong. Never to do so in this
-# many expected chances has odds of 1 in 7, or of 1 in 50 for a column that is named like the rest.
-_TELLING_MISSES, _TELLING_IF_NAMED_ALIKE = 2, 4
+# A flawless annotator would still contradict the vote where it is wrong. Never to do so is telling
+# at odds of 1 in 7, or of 1 in 50 for a column that is named like the rest.
+_TELLING, _TELLING_IF_NAMED_ALIKE = np.log([7, 50])
 
 
 def without_derived_columns(grid: Grid) -> Grid:
@@ -35,7 +35,7 @@ def without_derived_columns(grid: Grid) -> Grid:
     used, codes = np.unique(np.hstack([-1, sample.ravel()]), return_inverse=True)
     if len(grid.names) < 3 or not 1 < len(used) <= 2 * MAX_CLASSES:
         return grid
-    form, forms = pd.Index([folded(value) for value in grid.values[used[1:]].tolist()]).factorize()
+    form, forms = pd.Index(map(folded, grid.values[used[1:]].tolist())).factorize(sort=True)
     codes = np.hstack([-1, form])[codes[1:]].reshape(sample.shape)
     numbers = _numbers([{"true": 1, "false": 0}.get(form, form) for form in forms])
     order, found = list(range(len(grid.names))), set[int]()
@@ -100,19 +100,19 @@ def _is_derived(
     if rows.sum() < max(2, answered.sum() / 2):
         return False
     column, others = column[rows], others[:, rows]
-    slots = np.arange(len(column)) * len(numbers) + others % len(numbers)
-    tally = np.bincount(slots.ravel(), minlength=len(column) * len(numbers))
-    tally = tally.reshape(len(column), -1)[:, :-1]
+    tally = _tally(others, len(numbers) - 1)
     second, top = np.sort(np.pad(tally, [(0, 0), (1, 0)]), axis=1)[:, -2:].T
     n_labels, is_clear = tally.sum(axis=1), top > second
     contested = is_clear & (top < n_labels)
 
-    error_rate = np.clip(1 - top.sum() / n_labels.sum(), 1e-9, 0.5)
-    odds = (error_rate / (1 - error_rate)) ** (top - second)[contested]
     stems = [re.sub(r"(\d+|(?<=[\W_])\w)$", "#", folded(n)) for n in (name, *names)]
-    needed = _TELLING_IF_NAMED_ALIKE if stems[0] in stems[1:] else _TELLING_MISSES
-    is_sure = (odds / (1 + odds)).sum() >= needed and not (others == column).all(axis=1).any()
-    is_sure &= len(others) > 2 and not str(name).isdigit()  # as a matrix's columns are
+
+    def is_sure(tie_breaker: np.ndarray | None = None) -> bool:
+        if len(others) < 3 or (others == column).all(axis=1).any():
+            return False
+        needed = _TELLING_IF_NAMED_ALIKE if stems[0] in stems[1:] else _TELLING
+        return bool(_surprise(others, tally, is_clear, tie_breaker) >= needed)
+
     stands_out = _is_hint(name) and not all(map(_is_hint, names))
     breaks_pattern = len(set(stems[1:])) == 1 and stems[0] != stems[1]
     stands_out |= breaks_pattern and len(others) > 2 and contested.any()
@@ -120,22 +120,54 @@ def _is_derived(
     is_own = tally.sum(axis=0)[column] == 0
     if is_clear.any() and np.array_equal(column[is_clear], tally.argmax(axis=1)[is_clear]):
         marks_ties = contested.any() and is_own.any() and is_own[~is_clear].all()
-        return bool(is_sure or stands_out or (marks_ties and stems[0] not in stems[1:]))
+        return bool(stands_out or (marks_ties and stems[0] not in stems[1:])) or is_sure(column)
     given = numbers[column]
     if np.isnan(given).any() or given.min() == given.max():
         return False
     has_own_values = is_own.any() and (len(column) > 3 or given.std() % 0.5)
-    if not (is_sure or stands_out or has_own_values):
-        return False
     of_votes = [top, top / n_labels, 100 * top / n_labels, top == n_labels, n_labels]
     # A quick way out: any summary is the same for items that have the same labels.
     alike = top == n_labels
     if not is_fixed_by(tally.argmax(axis=1)[alike] * (len(others) + 1) + top[alike], column[alike]):
         return False
     middles, extremes = _summaries(numbers[others], axis=0)
-    if any(_matches(given, summary) for summary in (*of_votes, *middles)):
-        return True
-    return bool(stands_out or has_own_values) and any(_matches(given, s) for s in extremes)
+    if stands_out or has_own_values:
+        return any(_matches(given, summary) for summary in (*of_votes, *middles, *extremes))
+    return any(_matches(given, summary) for summary in (*of_votes, *middles)) and is_sure()
+
+
+def _tally(codes: np.ndarray, n_values: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """(row, value): how many of the columns give it, or the sum of their weights."""
+    n_rows, width = codes.shape[1], n_values + 1
+    slots = np.arange(n_rows) * width + codes % width
+    each = None if weights is None else weights.repeat(n_rows)
+    return np.bincount(slots.ravel(), each, n_rows * width).reshape(n_rows, width)[:, :-1]
+
+
+def _surprise(
+    others: np.ndarray, tally: np.ndarray, is_clear: np.ndarray, tie_breaker: np.ndarray | None
+) -> float:
+    """Minus the log of the chance that the truth is the vote of the `others` on every row.
+
+    Ties count too, if `tie_breaker` settles all by one of the rules that people's tools use.
+    """
+    rows, n_values = np.arange(len(tally)), tally.shape[1]
+    is_top = tally == tally.max(axis=1, keepdims=True)
+    vote, uses, given = is_top.argmax(axis=1), tally.sum(axis=0), others >= 0
+    right = (is_top / is_top.sum(axis=1, keepdims=True))[rows, others] * given
+    accuracy = (right.sum(axis=1) + 1) / (given.sum(axis=1) + 2)
+    n_wrong_values = max(np.count_nonzero(uses) - 1, 1)
+    weights = np.log(n_wrong_values * accuracy / (1 - accuracy)).clip(0)
+    odds = _tally(others, n_values, weights)
+    odds = uses * np.exp(odds - odds.max(axis=1, keepdims=True))
+    chance = (odds / odds.sum(axis=1, keepdims=True)).clip(1e-9)
+    surprise = -np.log(chance[rows, vote])[is_clear].sum()
+
+    first = others[(is_top[rows, others] & given).argmax(axis=0), rows]
+    rules = vote, n_values - 1 - is_top[:, ::-1].argmax(axis=1), first
+    if tie_breaker is not None and any(np.array_equal(tie_breaker, rule) for rule in rules):
+        surprise += max(-np.log(chance[rows, tie_breaker])[~is_clear].sum() - np.log(len(rules)), 0)
+    return surprise
 
 
 def _sums_up(grid: Grid, row: int, n_above: int, numbers: np.ndarray, is_used: np.ndarray) -> bool:
@@ -185,8 +217,8 @@ def _summaries(numbers: np.ndarray, axis: int) -> tuple[list[Any], list[Any]]:
 
 def _matches(given: np.ndarray, summary: np.ndarray) -> bool:
     """Whether they are equal, once the summary is rounded as the cells are."""
-    is_coarse = np.allclose(given, given.round(1))
-    return bool((np.abs(given - summary) <= (0.0501 if is_coarse else 0.00501)).all())
+    places = next((n for n in range(1, 7) if np.allclose(given, given.round(n), 1e-6, 0)), None)
+    return np.allclose(given, summary, 1e-5, 0.501 * 0.1**places if places else 0)
 
 
 def _numbers(values: list[Any]) -> np.ndarray:

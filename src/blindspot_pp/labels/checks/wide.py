@@ -41,6 +41,17 @@ def labels_only(
     return settle_missing(grid, missing, classes)
 
 
+def matrix_labels(
+    grid: Grid, missing: Iterable[Any] | None, classes: Iterable[Any] | None, is_chosen: bool
+) -> Grid:
+    """A matrix's columns go by their positions, so one that is computed is emptied in its place."""
+    grid = settle_missing(grid, missing, classes)
+    kept = grid.names if is_chosen else without_derived_columns(grid).names
+    if len(kept) == len(grid.names):
+        return grid
+    return replace(grid, codes=np.where(np.isin(grid.names, kept)[:, None], grid.codes, -1))
+
+
 def refuse_counts(names: Iterable[Any]) -> None:
     for name in (name for name in names if plain_name(name) in COUNT_NAMES):
         raise ValueError(

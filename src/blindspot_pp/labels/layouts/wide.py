@@ -20,7 +20,6 @@ from blindspot_pp.labels.encoding import (
     index_of,
     only_used,
     own_order,
-    recode,
 )
 from blindspot_pp.labels.layouts.rows import Classes, Rows, by_class, distinct_ids
 from blindspot_pp.notices import listing
@@ -33,7 +32,7 @@ class _Cells(NamedTuple):
     columns: np.ndarray
     labels: Coded
     annotators: pd.Index
-    kept_rows: np.ndarray | slice
+    kept_rows: np.ndarray
     items: pd.Index
     notes: list[str]
 
@@ -63,11 +62,7 @@ def wide_rows(
         classes = order if order is None else order[~order.isin(no_label or [])]
     classes = None if classes is None else declared_classes(classes)
     cells = frame.to_numpy(dtype=None if _share_a_type(frame) else object)
-    is_bare = isinstance(frame.columns, pd.RangeIndex) and isinstance(frame.index, pd.RangeIndex)
-    if is_bare:
-        found = _cells_of_matrix(frame, cells, no_label, classes)
-    else:
-        found = _cells_of_table(frame, cells, no_label, classes, annotator is not None)
+    found = _label_cells(frame, cells, no_label, classes, annotator is not None)
     rows, cols, coded, names, kept, ids, notes = found
     annotators = encode(names.to_flat_index())
     by = Coded(annotators.codes[cols], annotators.values)
@@ -97,26 +92,15 @@ def _share_a_type(frame: pd.DataFrame) -> bool:
     return len(set(frame.dtypes)) == 1 or all(dtype.kind in "if" for dtype in frame.dtypes)
 
 
-def _cells_of_matrix(
-    frame: pd.DataFrame, cells: np.ndarray, missing: Any, classes: Classes
-) -> _Cells:
-    """A matrix with no names is taken as it is, so only its distinct values need a look."""
-    given = ~pd.isna(cells)
-    codes, values = encode(cells[given])
-    each_once = np.arange(-1 if len(codes) < cells.size else 0, len(values))
-    once = Grid([0], each_once[None], values, each_once, str, [])
-    settled = wide.settle_missing(once, missing, classes).codes[0, each_once >= 0]
-    labels = Coded(recode(codes, settled), values)
-    rows, cols = np.nonzero(given)
-    return _Cells(rows, cols, labels, frame.columns, slice(None), frame.index, once.notes)
-
-
-def _cells_of_table(
+def _label_cells(
     frame: pd.DataFrame, cells: np.ndarray, missing: Any, classes: Classes, is_chosen: bool
 ) -> _Cells:
     codes, values = encode(cells.T.ravel())
     whole = _grid(frame, codes.astype(np.int32).reshape(cells.T.shape), values)
-    grid = wide.labels_only(whole, missing, classes, is_chosen)
+    if isinstance(frame.columns, pd.RangeIndex) and isinstance(frame.index, pd.RangeIndex):
+        grid = wide.matrix_labels(whole, missing, classes, is_chosen)
+    else:
+        grid = wide.labels_only(whole, missing, classes, is_chosen)
     ids = frame.index[grid.rows] if len(grid.rows) < len(frame) else frame.index
     if grid.ids is not None and whole.ids is None:
         ids = index_of(grid.ids.values[grid.ids.codes].tolist())
