@@ -66,7 +66,7 @@ def one_run(table, truth, features, budget, seed):
     vote = (votes + rng.random(votes.shape) / 2).argmax(axis=1)
     peer = np.nan
     if budget > 1:  # it refuses labels of which none overlap
-        matrix = learning.encoder_for(features, None).apply(features)
+        matrix = learning.encoded(features, None)[1]
         proba = learning.out_of_fold(None, matrix, np.eye(votes.shape[1])[vote], seed)
         peer = np.mean(crowdlab(labels, proba.astype(float)) == truth)
 

@@ -19,7 +19,7 @@ from blindspot_pp.aggregation.problem.audit import audit_table
 from blindspot_pp.aggregation.problem.known import known_classes
 from blindspot_pp.aggregation.results.result import Result
 from blindspot_pp.aggregation.results.scoring import score_known
-from blindspot_pp.aggregation.results.summary import item_weights
+from blindspot_pp.aggregation.results.summary import NO_TYPESETTING
 from blindspot_pp.labels.inputs import as_labels
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing, printable
@@ -66,7 +66,7 @@ class Comparison:
     def agreement(self) -> pd.DataFrame:
         """Method x method: the share of answered items to which both give the same label."""
         chosen, names = self._chosen, list(self.results)
-        weights = item_weights(self._first.data) * (chosen[0] >= 0)
+        weights = self._first.data.item_weights * (chosen[0] >= 0)
         shares = [[(a == b) @ weights / weights.sum() for b in chosen] for a in chosen]
         return pd.DataFrame(shares, pd.Index(names, name="method"), names)
 
@@ -96,11 +96,10 @@ class Comparison:
         parts = (
             f"<p>{escape(p)}</p>" if isinstance(p, str) else p.to_html() for p in self._shown()
         )
-        # These classes stop notebooks from typesetting users' text between dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return f'<div class="{NO_TYPESETTING}">{"".join(parts)}</div>'
 
     def _shown(self) -> list[str | pd.DataFrame]:
-        table, weights = self.table, item_weights(self._first.data)
+        table, weights = self.table, self._first.data.item_weights
         lines = {}
         for c in self._first.data.classes:
             shares = table[[f"prior[{c}]", f"low[{c}]", f"high[{c}]"]].to_numpy()

@@ -207,6 +207,24 @@ class Labels:
         return self.cell % len(self.classes)
 
     @property
+    def has_label(self) -> np.ndarray:
+        """Per item, whether it has any label."""
+        return self.offsets[1:] > self.offsets[:-1]
+
+    @property
+    def item_weights(self) -> np.ndarray:
+        """How many items each row stands for."""
+        return np.ones(len(self.items), dtype=np.int64) if self.weights is None else self.weights
+
+    def answer_edges(self) -> np.ndarray:
+        """Per entry, whether it is an annotator's first on its item, and True for the end."""
+        annotator = self.annotator
+        edges = np.ones(len(annotator) + 1, dtype=bool)
+        edges[1:-1] = annotator[1:] != annotator[:-1]
+        edges[self.offsets] = True
+        return edges
+
+    @property
     def per_item(self) -> np.ndarray:
         """How many labels each item has, repeats included."""
         if self.count is None:

@@ -9,7 +9,6 @@ from blindspot_pp.aggregation.analysis import scores
 from blindspot_pp.aggregation.multilabel import MultiResult, applying_classes, parts_of
 from blindspot_pp.aggregation.problem.known import known_classes
 from blindspot_pp.aggregation.results.result import Result
-from blindspot_pp.aggregation.results.summary import item_weights
 
 _EDGES = np.arange(11) / 10
 
@@ -33,7 +32,7 @@ def class_shares(result: Result | MultiResult) -> pd.DataFrame:
 
 def confidence_counts(result: Result | MultiResult) -> pd.Series:
     """How many answered items fall in each tenth of confidence, by the tenth's lower end."""
-    weights = item_weights(result.data) * result.labels.notna().to_numpy()
+    weights = result.data.item_weights * result.labels.notna().to_numpy()
     counts = np.bincount(_tenth(result.confidence.to_numpy()), weights, 10).astype(np.int64)
     first = min(np.flatnonzero(counts)[0], 5)
     return pd.Series(counts, _EDGES[:-1]).iloc[first:]
@@ -51,7 +50,7 @@ def check(result: Result | MultiResult, truth: Any) -> Checked:
         scored = (known >= 0) & (True if part.gold is None else part.gold < 0)
         votes = part.votes.to_numpy()[scored] + 1e-12  # an item with no label is a tie
         shares = votes / votes.sum(axis=1, keepdims=True)
-        weights = item_weights(part.data)[scored]
+        weights = part.data.item_weights[scored]
         rows.append((part.proba.to_numpy()[scored], shares, known[scored], weights))
     checked = Checked(*map(np.concatenate, zip(*rows, strict=True)))
     if not len(checked.truth):

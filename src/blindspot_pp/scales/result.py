@@ -87,7 +87,7 @@ class Scores(summary.Summarised):
         """
         fit, data = self.fit, self.data
         if not self._is_ranking:
-            given = counts_of(data) * summary.item_weights(data)[data.item]
+            given = counts_of(data) * data.item_weights[data.item]
             n = np.bincount(data.annotator, given, len(data.annotators)).astype(int)
             names = "bias", "bias_sd", "spread", "noise"
             columns = {"ratings": n} | {name: getattr(fit, name) for name in names}

@@ -42,6 +42,13 @@ def krippendorff_alpha(
     return _alpha(_coincidences(data), level, data.classes)
 
 
+def alphas(data: Labels) -> tuple[float, float]:
+    """The nominal alpha, and the ordinal one or NaN if the classes are no scale."""
+    pairs, is_scale = _coincidences(data), data.has_order and len(data.classes) > 2
+    nominal, ordinal = (_alpha(pairs, level, data.classes) for level in ("nominal", "ordinal"))
+    return nominal, ordinal if is_scale else np.nan
+
+
 def are_scores(data: Labels) -> bool:
     """Whether undeclared classes are plainly points on a fine scale.
 
@@ -107,37 +114,28 @@ def _alpha(coincidences: np.ndarray, level: str, classes: pd.Index) -> float:
 
 def _coincidences(data: Labels) -> np.ndarray:
     """(class, class): pairs of labels on one item, weighted so that each voice counts once."""
-    n_classes, label = len(data.classes), data.label
+    n_classes, label, item = len(data.classes), data.label, data.item
     share = counts_of(data).astype(float)
-    voices = data.per_item
-    repeated = None
+    opens, repeated = np.ones(len(label) + 1, dtype=bool), np.zeros(len(label), dtype=bool)
     if not data.pooled:
-        annotator = data.annotator
-        opens_voice = np.ones(len(label) + 1, dtype=bool)
-        opens_voice[1:-1] = annotator[1:] != annotator[:-1]
-        opens_voice[data.offsets] = True
-        if data.count is not None or not opens_voice.all():
-            repeated = np.flatnonzero(opens_voice)
-            share /= np.repeat(np.add.reduceat(share, repeated[:-1]), np.diff(repeated))
-            voices = np.diff(np.searchsorted(repeated, data.offsets))
-    weight = (
-        (voices > 1) / np.maximum(voices - 1, 1) * (1 if data.weights is None else data.weights)
-    )
-    weighted = share * np.repeat(weight, np.diff(data.offsets))
+        opens = data.answer_edges()
+        repeated = ~(opens[:-1] & opens[1:])
+        share[~repeated] = 1
+    voice = np.cumsum(opens[:-1][repeated]) - 1
+    share[repeated] /= np.bincount(voice, share[repeated])[voice]
+    voices = np.bincount(item, share, len(data.items)).round()
+    weight = (voices > 1) / np.maximum(voices - 1, 1) * data.item_weights
 
-    def pairs_within(edges: np.ndarray) -> np.ndarray:
-        shape = len(edges) - 1, n_classes
-        plain, scaled = (
-            scipy.sparse.csr_array((v, label, edges), shape) for v in (share, weighted)
-        )
-        return (plain.T @ scaled).toarray()
+    def pairs_within(group: np.ndarray, entries: Any) -> np.ndarray:
+        # Equal labels are added up first, or an item would cost the square of its labels.
+        shape = group.max(initial=0) + 1, n_classes
+        shares = scipy.sparse.csr_array((share[entries], (group, label[entries])), shape)
+        of_group = np.zeros((shape[0], 1))
+        of_group[group, 0] = weight[item[entries]]
+        return (shares.T @ (shares * of_group)).toarray()
 
-    own = (
-        np.diag(np.bincount(label, weighted, n_classes))
-        if repeated is None
-        else pairs_within(repeated)
-    )
-    return pairs_within(data.offsets) - own
+    alone = np.bincount(label, weight[item] * share * ~repeated, n_classes)
+    return pairs_within(item, slice(None)) - pairs_within(voice, repeated) - np.diag(alone)
 
 
 def _distances(level: str, classes: pd.Index, totals: np.ndarray) -> np.ndarray:

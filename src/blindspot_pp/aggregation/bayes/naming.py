@@ -16,7 +16,7 @@ def kinds_of(problem: Problem) -> np.ndarray:
     setting, n_classes = problem.setting, len(problem.setting.classes)
     anchored = np.arange(n_classes) == setting.safe
     if problem.gold is not None:
-        anchored[problem.gold[(problem.gold >= 0) & (np.diff(problem.labels.offsets) > 0)]] = True
+        anchored[problem.gold[(problem.gold >= 0) & problem.labels.has_label]] = True
     if setting.pseudo_counts is not None:
         anchored |= (
             setting.pseudo_counts.any(axis=(0, 2)) | np.isfinite(setting.held_accuracy).any()

@@ -46,9 +46,9 @@ class ItemClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         table = as_frame(X, "features")
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self.encoder_ = encoder_for(table, self.estimator)
+        self.encoder_, matrix = encoded(table, self.estimator)
         answers = np.eye(len(self.classes_), dtype=np.float32)[codes]
-        self.estimator_ = trained(self.estimator, self.encoder_.apply(table), answers, seed=0)
+        self.estimator_ = trained(self.estimator, matrix, answers, seed=0)
         self.trust_ = self.correction_ = None
         return self
 
@@ -62,7 +62,8 @@ class ItemClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
-def encoder_for(table: pd.DataFrame, estimator: Any) -> Encoder:
+def encoded(table: pd.DataFrame, estimator: Any) -> tuple[Encoder, Any]:
+    """An encoder that suits the estimator, and the table's matrix."""
     if estimator is not None and not (
         isinstance(estimator, BaseEstimator) and hasattr(estimator, "predict_proba")
     ):
@@ -71,7 +72,7 @@ def encoder_for(table: pd.DataFrame, estimator: Any) -> Encoder:
             f"RandomForestClassifier(); got {estimator!r}"
         )
     takes_sparse = estimator is None or get_tags(estimator).input_tags.sparse
-    return Encoder.of(table, MOST_TERMS if takes_sparse else MOST_DENSE_TERMS)
+    return Encoder.fitted(table, MOST_TERMS if takes_sparse else MOST_DENSE_TERMS)
 
 
 def out_of_fold(estimator: Any, matrix: Any, answers: np.ndarray, seed: int) -> np.ndarray:

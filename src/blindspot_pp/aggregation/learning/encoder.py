@@ -30,44 +30,47 @@ class Encoder:
     rarity: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, table: pd.DataFrame, most_terms: int) -> Self:
+    def fitted(cls, table: pd.DataFrame, most_terms: int) -> tuple[Self, Any]:
+        """An encoder for such tables, and this one's matrix."""
         table = table.rename(columns=str)
         if table.columns.has_duplicates:
             again = table.columns[table.columns.duplicated()]
             raise ValueError(f"features has more than one column called {listing(again)}")
-        texts = {
-            name: _vectorizer(max_features=most_terms).fit(_texts(cells))
-            for name, cells in table.items()
-            if _is_text(cells)
-        }
+        texts = {n: _vectorizer(max_features=most_terms) for n in table if _is_text(table[n])}
+        counts = [words.fit_transform(_texts(table[name])) for name, words in texts.items()]
         rest = table.drop(columns=list(texts))
-        encoding, mean, scale = None, np.zeros(0), np.zeros(0)
+        encoding, values, mean, scale = None, None, np.zeros(0), np.zeros(0)
         if not rest.empty:
             encoding = Encoding.of(rest, list(rest))
             values = encoding.apply(rest)[0]
             mean, scale = values.mean(axis=0), values.std(axis=0)
         terms = {name: words.get_feature_names_out().tolist() for name, words in texts.items()}
         rarity = {name: words.idf_ for name, words in texts.items()}
-        return cls(encoding, mean, np.where(scale > 0, scale, 1), terms, rarity)
+        encoder = cls(encoding, mean, np.where(scale > 0, scale, 1), terms, rarity)
+        return encoder, encoder._joined(values, counts)
 
     def apply(self, table: pd.DataFrame) -> Any:
-        """Rows of length about 1, so that one penalty suits any table. With text, it is sparse."""
         table = table.rename(columns=str)
         names = self.encoding.names if self.encoding else []
         if absent := [name for name in [*names, *self.terms] if name not in table]:
             raise ValueError(f"features lacks the columns {listing(absent)}, which the fit had")
-        blocks = []
-        if self.encoding:
-            values = (self.encoding.apply(table[names])[0] - self.mean) / self.scale
-            values = values.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS) / np.sqrt(len(self.mean))
-            blocks.append(values.astype(np.float32))
+        counts = []
         for name, terms in self.terms.items():
             words = _vectorizer(vocabulary=terms)
             words.idf_ = self.rarity[name]
-            blocks.append(words.transform(_texts(table[name])))
-        if not self.terms:
+            counts.append(words.transform(_texts(table[name])))
+        values = self.encoding.apply(table[names])[0] if self.encoding else None
+        return self._joined(values, counts)
+
+    def _joined(self, values: np.ndarray | None, counts: list[Any]) -> Any:
+        """Rows of length about 1, so that one penalty suits any table. With text, it is sparse."""
+        blocks = []
+        if values is not None:
+            scaled = ((values - self.mean) / self.scale).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+            blocks.append((scaled / np.sqrt(len(self.mean))).astype(np.float32))
+        if not counts:
             return blocks[0]
-        return sparse.hstack(list(map(sparse.csr_matrix, blocks)), "csr", np.float32)
+        return sparse.hstack(list(map(sparse.csr_matrix, blocks + counts)), "csr", np.float32)
 
     def content(self) -> dict[str, Any]:
         return fields_of(self) | {"encoding": self.encoding and fields_of(self.encoding)}

@@ -59,10 +59,11 @@ class Source:
 
     @classmethod
     def of(cls, given: Given, data: Labels) -> "Source":
-        encoder = None
-        if given.what == "features":
-            encoder = learning.encoder_for(_rows(given.table, data.items), given.classifier)
-        return cls(None, encoder, given.classifier).for_items(given, data.items, data.classes)
+        rows = _rows(given.table, data.items)
+        if given.what == "predictions":
+            return cls(probabilities(rows, data.classes), None, None)
+        encoder, values = learning.encoded(rows, given.classifier)
+        return cls(values, encoder, given.classifier)
 
     @property
     def what(self) -> str:

@@ -41,6 +41,8 @@ class Method(ABC):
 
     name: ClassVar[str]
     learns_accuracy: ClassVar[bool] = True
+    is_corrected: ClassVar[bool] = False
+    """Whether known answers correct its fit afterwards, or else enter it as certain items."""
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...

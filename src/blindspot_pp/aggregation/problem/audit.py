@@ -1,14 +1,17 @@
 """Reads an audit: known answers on a random sample of the items."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.aggregation.problem.known import coded_truth, match_items, require_found
-from blindspot_pp.labels.encoding import index_of
+from blindspot_pp.aggregation.problem.known import (
+    as_series,
+    coded_truth,
+    match_items,
+    require_found,
+)
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import counted, listing, warn
 
@@ -35,8 +38,7 @@ class Audit:
 
 def audit_table(audit: Any, name: str = "audit") -> pd.DataFrame:
     """A row per item, with its `truth` and, unless all had the same, its `chance`."""
-    if isinstance(audit, Mapping):
-        audit = pd.Series(list(audit.values()), index=index_of(audit), dtype=object)
+    audit = as_series(audit)
     if isinstance(audit, pd.Series):
         audit = audit.to_frame("truth")
     if not isinstance(audit, pd.DataFrame):

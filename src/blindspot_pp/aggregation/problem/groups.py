@@ -1,36 +1,31 @@
 """Reads which group, such as a system, each item belongs to."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.labels.encoding import Coded, encode, index_of
+from blindspot_pp.aggregation.problem.known import as_series, once_each
+from blindspot_pp.labels.encoding import Coded, encode
 from blindspot_pp.notices import listing, warn
 
 
 def item_groups(by: Any, items: pd.Index) -> Coded:
     """Per item the position of its group, or -1 with a warning if it has none."""
-    if isinstance(by, Mapping):
-        by = pd.Series(list(by.values()), index=index_of(by))
-    elif isinstance(by, str) and items.nlevels > 1 and by in items.names:
+    by = as_series(by)
+    if isinstance(by, str) and items.nlevels > 1 and by in items.names:
         by = pd.Series(items.get_level_values(by), items)
     if not isinstance(by, pd.Series):
         raise TypeError(
             f"by must be a mapping or a Series from item to group, not a {type(by).__name__}; from "
             'a table, take table.set_index("item")["system"]'
         )
-    by = by.dropna()
-    is_first = ~by.index.duplicated()
-    first = by[is_first]
-    if not is_first.all():
-        disputed = first.to_numpy()[first.index.get_indexer(by.index)] != by.to_numpy()
-        if disputed.any():
-            raise ValueError(
-                f"by gives more than one group to {listing(by.index[disputed].unique(), 3)}; if "
-                "the systems answered the same prompts, an item is a prompt and a system together"
-            )
+    first, disputed = once_each(by.dropna())
+    if len(disputed):
+        raise ValueError(
+            f"by gives more than one group to {listing(disputed, 3)}; if the systems answered the "
+            "same prompts, an item is a prompt and a system together"
+        )
     position = first.index.get_indexer(items)
     found = position >= 0
     if not found.all():

@@ -1,15 +1,15 @@
 """Reads what is known about annotators from earlier work, matched by id."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from blindspot_pp.aggregation.problem.known import as_series
 from blindspot_pp.labels import columns
 from blindspot_pp.labels.checks.spellings import number
-from blindspot_pp.labels.encoding import class_codes, index_of
+from blindspot_pp.labels.encoding import class_codes
 from blindspot_pp.notices import listing, warn
 
 
@@ -74,8 +74,7 @@ def _match(earlier: pd.Index, annotators: pd.Index) -> tuple[np.ndarray, np.ndar
 
 def _accuracy_table(history: Any) -> pd.DataFrame:
     """The columns accuracy and count, by annotator."""
-    if isinstance(history, Mapping):
-        history = pd.Series(list(history.values()), index=index_of(history))
+    history = as_series(history)
     if isinstance(history, pd.Series):
         history = history.to_frame("accuracy")
     if not hasattr(history, "columns"):

@@ -20,8 +20,7 @@ def known_classes(truth: Any, items: pd.Index, classes: pd.Index, what: str) -> 
 
 def coded_truth(truth: Any, classes: pd.Index, what: str) -> pd.Series:
     """The position of each known class, by item id."""
-    if isinstance(truth, Mapping):
-        truth = pd.Series(list(truth.values()), index=index_of(truth), dtype=object)
+    truth = as_series(truth)
     if not isinstance(truth, pd.Series):
         raise TypeError(
             f"{what} must be a mapping or a Series from item to class, not a {type(truth).__name__}"
@@ -29,12 +28,24 @@ def coded_truth(truth: Any, classes: pd.Index, what: str) -> pd.Series:
     truth = truth.dropna()
     value, distinct = pd.factorize(truth)
     codes = pd.Series(class_codes(classes, distinct.tolist(), f"{what} class")[value], truth.index)
-    first = codes[~codes.index.duplicated()]
-    if (disputed := first.to_numpy()[first.index.get_indexer(codes.index)] != codes).any():
-        raise ValueError(
-            f"{what} gives more than one class to {listing(codes.index[disputed])}; keep one"
-        )
+    first, disputed = once_each(codes)
+    if len(disputed):
+        raise ValueError(f"{what} gives more than one class to {listing(disputed)}; keep one")
     return first
+
+
+def as_series(values: Any) -> Any:
+    """A mapping as a Series, with its keys and values unchanged. Anything else stays as it is."""
+    if not isinstance(values, Mapping):
+        return values
+    return pd.Series(list(values.values()), index_of(values), dtype=object)
+
+
+def once_each(values: pd.Series) -> tuple[pd.Series, pd.Index]:
+    """The first value of each id, and the ids that also have another."""
+    first = values[~values.index.duplicated()]
+    differs = first.to_numpy()[first.index.get_indexer(values.index)] != values.to_numpy()
+    return first, values.index[differs].unique()
 
 
 def match_items(codes: pd.Series, items: pd.Index) -> tuple[np.ndarray, np.ndarray]:

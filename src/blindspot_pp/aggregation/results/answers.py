@@ -133,7 +133,7 @@ class Answers:
     def _proba(self) -> np.ndarray:
         """Kept beside the table, whose read-only view `argmax` would copy."""
         proba = self.fit.proba.astype(float)
-        unlabelled = np.flatnonzero(np.diff(self.data.offsets) == 0)
+        unlabelled = np.flatnonzero(~self.data.has_label)
         proba[np.isnan(proba[:, 0])] = self.fit.prior
         if self.gold is not None:
             known = unlabelled[self.gold[unlabelled] >= 0]
@@ -160,4 +160,4 @@ class Answers:
         """Whether only a model gives each item's answer, or None if there is no model."""
         if "by_model" not in self.fit.details:
             return None
-        return (np.diff(self.data.offsets) == 0) & (True if self.gold is None else self.gold < 0)
+        return ~self.data.has_label & (True if self.gold is None else self.gold < 0)

@@ -195,7 +195,7 @@ class Auditable(ABC):
     def _accepted(self, error: float, level: float) -> tuple[np.ndarray, Acceptance]:
         require_share("error", error)
         require_share("level", level)
-        audit, has_label = self._require_audit(), np.diff(self._parts_data.offsets) > 0
+        audit, has_label = self._require_audit(), self._parts_data.has_label
         weights = has_label[audit.items] * ~audit.was_gold / audit.chance
         confidence = self._confidence_from_labels
         found = acceptance(*self._held_out_answers, confidence[audit.items], weights, error, level)

@@ -37,19 +37,17 @@ _CLEAR_SHIFT = 9  # a log Bayes factor
 _CONTRADICTION_Z, _LEAST_CONTRADICTIONS = 4, 5
 
 
-def is_corrected(method: Method) -> bool:
-    """Whether known answers correct the method's fit. The others stay their plain models."""
-    return method.name == "auto"
-
-
-def fit_locally(problem: Problem, method: Method, audit: Audit | None) -> Fit:
-    """Fit any problem on this machine."""
+def fit_locally(
+    problem: Problem, method: Method, audit: Audit | None, by_labels: Fit | None = None
+) -> Fit:
+    """Fit any problem on this machine. The default goes on from any fit `by_labels` alone."""
+    by_labels = by_labels if method.is_corrected else None
     if problem.gold is None:
-        return with_model_prior(problem, method.fit(problem))
+        return with_model_prior(problem, by_labels or method.fit(problem))
     n_items = len(problem.labels.items)
     is_audited = np.zeros(n_items, dtype=bool) if audit is None else audit.supplies(n_items)
     has_equal_chances = audit is not None and audit.is_new is None and np.ptp(audit.chance) == 0
-    items = LocalItems(problem, is_audited)
+    items = LocalItems(problem, is_audited, by_labels)
     return fit_with_answers(items, method, problem.start, has_equal_chances)
 
 
@@ -57,11 +55,11 @@ def fit_with_answers(
     items: KnownItems, method: Method, start: Parameters | None, has_equal_chances: bool
 ) -> Fit:
     """`has_equal_chances` says that the audit claims to be a simple random sample."""
-    unchecked = items.fit(method if is_corrected(method) else _Vote(), start, with_answers=False)
+    unchecked = items.fit(method if method.is_corrected else _Vote(), start, with_answers=False)
     examples = items.examples(unchecked)
     if has_equal_chances:
         _warn_unless_random(examples)
-    if is_corrected(method):
+    if method.is_corrected:
         return _corrected_fit(items, method, unchecked, examples)
     if not method.learns_accuracy:
         return items.fit(method, start, with_answers=True)

@@ -35,7 +35,7 @@ class Examples(NamedTuple):
     ) -> "Examples":
         data, evidence = problem.labels, evidence_of(problem.labels, proba)
         assert problem.gold is not None
-        has_label = np.diff(data.offsets) > 0
+        has_label = data.has_label
         rows = np.flatnonzero(has_label & (problem.gold >= 0))
         ends = np.cumsum(has_label if data.weights is None else has_label * data.weights)
         total = int(ends[-1]) if len(ends) else 0
@@ -82,15 +82,18 @@ class KnownItems(ABC):
 
 
 class LocalItems(KnownItems):
-    """Items on this machine."""
+    """Items on this machine. `by_labels` is the default's fit, if it is made already."""
 
-    def __init__(self, problem: Problem, is_audited: np.ndarray) -> None:
+    def __init__(
+        self, problem: Problem, is_audited: np.ndarray, by_labels: Fit | None = None
+    ) -> None:
         self.problem, self.setting, self.is_audited = problem, problem.setting, is_audited
+        self._by_labels = by_labels
 
     def fit(self, method: Method, start: Parameters | None, with_answers: bool) -> Fit:
         gold = self.problem.gold if with_answers else None
         self._posed = replace(self.problem, gold=gold, start=start)
-        return with_model_prior(self._posed, method.fit(self._posed))
+        return with_model_prior(self._posed, self._by_labels or method.fit(self._posed))
 
     def refit(self, method: Any, start: Parameters, setting: Setting) -> Fit:
         return with_model_prior(self._posed, method.fit_sweeps(self._posed.tiled, setting, start))

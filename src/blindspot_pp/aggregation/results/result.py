@@ -11,6 +11,7 @@ import pandas as pd
 
 from blindspot_pp import storage
 from blindspot_pp.aggregation import bayes
+from blindspot_pp.aggregation.analysis.agreement import alphas
 from blindspot_pp.aggregation.analysis.suggestions import NextLabel, suggest
 from blindspot_pp.aggregation.learning.model import Given, ItemModel, Source
 from blindspot_pp.aggregation.methods.base import Method
@@ -22,7 +23,7 @@ from blindspot_pp.aggregation.results import carry_over, summary
 from blindspot_pp.aggregation.results.answers import Answers
 from blindspot_pp.aggregation.results.auditing import Auditable, Predictions
 from blindspot_pp.aggregation.results.fitted import FittedModel
-from blindspot_pp.aggregation.results.known_answers import fit_locally, is_corrected
+from blindspot_pp.aggregation.results.known_answers import fit_locally
 from blindspot_pp.aggregation.results.known_items import with_model_prior
 from blindspot_pp.aggregation.results.saving import to_content
 from blindspot_pp.aggregation.results.solving import checked_fit
@@ -101,19 +102,10 @@ class Result(summary.Summarised, Answers, FittedModel, Auditable):
             table["accuracy_high"] = np.maximum(high, table["accuracy"])
         return table
 
-    @cached_property
+    @property
     def alpha(self) -> float:
         """Krippendorff's alpha for unordered classes: 1 is full agreement, and 0 is chance."""
-        from blindspot_pp.aggregation.analysis.agreement import krippendorff_alpha
-
-        return krippendorff_alpha(self.data)
-
-    @cached_property
-    def _ordinal_alpha(self) -> float:
-        from blindspot_pp.aggregation.analysis.agreement import krippendorff_alpha
-
-        is_scale = self.data.has_order and len(self.data.classes) > 2
-        return krippendorff_alpha(self.data, "ordinal") if is_scale else np.nan
+        return self._alphas[0]
 
     def suggest(self, n: int = 10, *, among: Any = None) -> pd.DataFrame:
         """The `n` items on which one more label is expected to gain the most, best first.
@@ -198,7 +190,7 @@ class Result(summary.Summarised, Answers, FittedModel, Auditable):
                 self, self.prior, self.prior_interval() if is_sampled else None
             ),
             "Items": summary.items_line(self.items, self.data),
-            "Annotators": summary.annotators_line(self.annotators, self.alpha, self._ordinal_alpha),
+            "Annotators": summary.annotators_line(self.annotators, *self._alphas),
             "Audit": summary.audit_line(self),
         }
 
@@ -218,6 +210,10 @@ class Result(summary.Summarised, Answers, FittedModel, Auditable):
         return NextLabel(self._problem, model.fit, model.proba.to_numpy())
 
     @cached_property
+    def _alphas(self) -> tuple[float, float]:
+        return alphas(self.data)
+
+    @cached_property
     def _is_known(self) -> np.ndarray:
         return np.zeros(len(self.data.items), dtype=bool) if self.gold is None else self.gold >= 0
 
@@ -228,7 +224,7 @@ class Result(summary.Summarised, Answers, FittedModel, Auditable):
 
     @cached_property
     def _predictions(self) -> Predictions:
-        if not is_corrected(self.method):
+        if not self.method.is_corrected:
             return self._by_default._predictions
         return Predictions(self.proba.to_numpy(), self._of_audited("held_out"))
 
@@ -236,7 +232,7 @@ class Result(summary.Summarised, Answers, FittedModel, Auditable):
         """The audited items' probabilities from their labels, by one of the stored corrections."""
         audit = self._require_audit()
         proba = self.proba.to_numpy()[audit.items]
-        has_label = np.diff(self.data.offsets)[audit.items] > 0
+        has_label = self.data.has_label[audit.items]
         by_model = self.fit.details.get("by_model")
         proba[~has_label] = (
             self.fit.prior if by_model is None else by_model[audit.items[~has_label]]
@@ -248,7 +244,7 @@ class Result(summary.Summarised, Answers, FittedModel, Auditable):
 
     @cached_property
     def _confidence_from_labels(self) -> np.ndarray:
-        if not is_corrected(self.method):
+        if not self.method.is_corrected:
             fit = self.predict(self.data).fit
             return Answers(
                 self.data, with_model_prior(self._problem, fit), None
@@ -261,7 +257,7 @@ class Result(summary.Summarised, Answers, FittedModel, Auditable):
     def _held_out_answers(self) -> tuple[np.ndarray, np.ndarray]:
         audit = self._require_audit()
         assert self.gold is not None
-        if is_corrected(self.method):
+        if self.method.is_corrected:
             proba = self._predictions.held_out
         else:  # the fit has seen the answers, so each half is scored by a fit without it
             proba = np.empty((len(audit.items), len(self.data.classes)))

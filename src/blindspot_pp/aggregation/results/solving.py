@@ -26,19 +26,17 @@ def checked_fit(
         return fit_locally(problem, method, audit), None
 
     # No known answer reaches the model, so that an audit can still vouch for the outcome.
-    default = method if isinstance(method, Auto) else Auto()
+    default = method if method.is_corrected else Auto()
     by_labels = default.fit(replace(problem, gold=None))
     model = ItemModel.learn(source, problem.labels, by_labels, problem.setting.seed)
     problem = replace(problem, model_prior=model.prior)
-    unchecked = with_model_prior(problem, by_labels)
-    is_done = default is method and problem.gold is None
-    fit = unchecked if is_done else fit_locally(problem, method, audit)
+    fit = fit_locally(problem, method, audit, by_labels)
     if problem.gold is not None:
+        unchecked = with_model_prior(problem, by_labels)
         others = (problem.gold < 0) & ~np.isnan(fit.proba[:, 0])
         model = replace(model, correction=_linear_map(unchecked.proba[others], fit.proba[others]))
-    return with_predictions(
-        fit, model.prior.trust.alone(model.prior.proba, model.correction)
-    ), model
+    by_model = model.prior.trust.alone(model.prior.proba, model.correction)
+    return with_predictions(fit, by_model), model
 
 
 def with_predictions(fit: Fit, by_model: np.ndarray) -> Fit:

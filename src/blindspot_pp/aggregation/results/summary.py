@@ -17,6 +17,9 @@ CONFIDENT = 0.9
 
 SAMPLE_COMMAND = "blindspot-pp sample FILE -n 200 -o check.xlsx"
 
+NO_TYPESETTING = "tex2jax_ignore mathjax_ignore"
+"""These classes stop notebooks from typesetting users' text between dollar signs."""
+
 _MOST_CLASSES = 6
 _MOST_IDS = 4
 _MOST_GROUPS = 2
@@ -45,13 +48,7 @@ def as_html(summary: dict[str, str]) -> str:
     rows = (
         f"<tr><th {left}>{t}</th><td {left}>{escape(line)}</td></tr>" for t, line in summary.items()
     )
-    # These classes stop notebooks from typesetting users' text between dollar signs.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
-
-
-def item_weights(data: Labels) -> np.ndarray:
-    """How many items each row stands for."""
-    return np.ones(len(data.items), dtype=np.int64) if data.weights is None else data.weights
+    return f'<table class="{NO_TYPESETTING}">{"".join(rows)}</table>'
 
 
 def groups_of(annotators: pd.DataFrame) -> list[pd.Index]:
@@ -67,7 +64,7 @@ def method_line(name: str, converged: bool, n_iter: int) -> str:
 
 
 def labels_line(data: Labels, gold: np.ndarray | None, audit: Audit | None) -> str:
-    line = f"{data.n_labels:,} on {counted(item_weights(data).sum(), 'item')}"
+    line = f"{data.n_labels:,} on {counted(data.item_weights.sum(), 'item')}"
     line += (
         ", pooled as one source"
         if data.pooled
@@ -129,7 +126,7 @@ def classes_line(result: Auditable, prior: pd.Series, interval: pd.DataFrame | N
 
 
 def items_line(items: pd.DataFrame, data: Labels) -> str:
-    weights = item_weights(data)
+    weights = data.item_weights
     answered = items["label"].notna().to_numpy()
     confident = answered & (items["confidence"].to_numpy() >= CONFIDENT)
     parts = [f"{weights @ confident:,} confident ({CONFIDENT:.0%} or more)"]

@@ -7,7 +7,7 @@ import numpy as np
 from blindspot_pp.aggregation.analysis.scores import score_proba
 from blindspot_pp.aggregation.multilabel import MultiResult
 from blindspot_pp.aggregation.results.result import Result
-from blindspot_pp.aggregation.results.summary import CONFIDENT, item_weights
+from blindspot_pp.aggregation.results.summary import CONFIDENT
 from blindspot_pp.report import distributions
 from blindspot_pp.report.wording import shown
 
@@ -28,7 +28,7 @@ def percent(share: float, digits: int = 0) -> str:
 
 def review(result: AnyResult, accepted: np.ndarray | None) -> Section:
     """The items that an audit has not `accepted`, or without one, those that are not confident."""
-    weights, confidence = item_weights(result.data), result.confidence.to_numpy()
+    weights, confidence = result.data.item_weights, result.confidence.to_numpy()
     answered = result.labels.notna().to_numpy()
     is_confident = answered & (confidence >= CONFIDENT)
     doubtful = np.flatnonzero(answered & ~(is_confident if accepted is None else accepted))
@@ -44,7 +44,7 @@ def review(result: AnyResult, accepted: np.ndarray | None) -> Section:
 
 def departures(result: AnyResult) -> Section:
     departing = np.flatnonzero(result.items["departs"])
-    items = result.items.iloc[departing].assign(n=item_weights(result.data)[departing])
+    items = result.items.iloc[departing].assign(n=result.data.item_weights[departing])
     moves = []
     if isinstance(result, Result):
         by_move = items.groupby(["majority", "label"], sort=False, observed=True)["n"].sum()
@@ -66,7 +66,7 @@ def disputes(result: AnyResult) -> Section | None:
     # An answer that has left the vote comes first; otherwise, the one with the most doubt.
     rank = np.where(items["departs"], 1 - items["confidence"], 1 + items["confidence"])[disputed]
     return {
-        "count": item_weights(result.data)[disputed].sum(),
+        "count": result.data.item_weights[disputed].sum(),
         "rows": _rows(result, disputed, rank),
         "is_cut": len(disputed) > _MOST_ITEMS,
     }

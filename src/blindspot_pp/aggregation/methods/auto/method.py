@@ -29,6 +29,7 @@ class Auto(Constants, IterativeMethod):
     """
 
     name: ClassVar[str] = "auto"
+    is_corrected: ClassVar[bool] = True
     max_iter: int = 1000
     tol: float = 1e-6
 

@@ -25,13 +25,11 @@ class Support(NamedTuple):
 
     @classmethod
     def of(cls, labels: Labels) -> "Support":
-        n_classes, is_labelled = len(labels.classes), np.diff(labels.offsets) > 0
+        n_classes, n_labels = len(labels.classes), labels.n_labels
         by_cell = np.bincount(labels.cell, minlength=len(labels.annotators) * n_classes)
-        annotator, n_labels = labels.annotator, labels.n_labels
-        opens_answer = np.hstack([True, annotator[1:] != annotator[:-1], False])
-        opens_answer[labels.offsets[:-1][is_labelled]] = True
-        n_items, n_answers = np.count_nonzero(is_labelled), np.count_nonzero(opens_answer)
         by_annotator = by_cell.reshape(-1, n_classes).sum(axis=1)
+        n_items = np.count_nonzero(labels.has_label)
+        n_answers = np.count_nonzero(labels.answer_edges()[:-1])
         return cls(by_annotator, int(n_labels - n_items), int(n_labels - n_answers))
 
     def covers(self, later: "Support") -> bool:
