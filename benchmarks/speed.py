@@ -16,7 +16,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from common import measure_process, print_table, seconds, simulated_labels
+from common import families, measure_process, print_table, seconds, simulated_labels
 from scipy import sparse
 
 from blindspot_pp import EM, Labels, aggregate
@@ -137,6 +137,33 @@ def small():
     )
 
 
+def update():
+    print("The default with 1% more labels, beside a fit to all. Each is the best of three.\n")
+
+    def share(table):
+        cut = len(table) * 99 // 100
+        earlier = aggregate(table[:cut], classes=sorted(table["label"].unique()))
+        again = seconds(lambda: earlier.update(table[cut:]).labels, 3)
+        refit = seconds(lambda: aggregate(table).labels, 3)
+        gap = (earlier.update(table[cut:]).proba - aggregate(table).proba).abs().max(axis=1)
+        return again / refit, gap.mean()
+
+    found = {
+        "1e6 simulated labels, integer ids": share(simulated_labels(10**6)),
+        "The same, text ids": share(simulated_labels(10**6, text_ids=True)),
+    }
+    if data := os.environ.get("BLINDSPOT_DATA"):
+        tables = [table for table, _ in families(Path(data)).values() if len(table) >= 10_000]
+        shares = [share(table.sample(frac=1, random_state=0)) for table in tables]
+        found[f"Median of {len(tables)} public sets with 10,000 labels or more"] = np.median(
+            shares, 0
+        )
+    print_table(
+        ["Labels", "`update` over a refit", "Mean gap in probability"],
+        ([name, f"{part:.2f}", f"{gap:.4f}"] for name, (part, gap) in found.items()),
+    )
+
+
 def process():
     print("A whole Python process on 1e6 labels, with its imports and with nothing compiled yet.\n")
     fits = {
@@ -198,7 +225,7 @@ def device():
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (shapes, default, small, process, device)}
+    parts = {part.__name__: part for part in (shapes, default, small, update, process, device)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     usual = list(parts)[:-1] if jax.default_backend() == "cpu" else ["device"]

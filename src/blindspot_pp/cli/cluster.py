@@ -16,7 +16,6 @@ from blindspot_pp.aggregation.cluster.fitting import refuse_used_folder
 from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.cli.auditing import audit_in
 from blindspot_pp.cli.reading import LabelFiles, Model
-from blindspot_pp.labels.checks.spellings import folded
 from blindspot_pp.labels.files.options import Options, several
 from blindspot_pp.notices import counted, listing
 
@@ -42,14 +41,9 @@ def aggregate_folder(
             options.label,
             pooled=options.pooled,
             classes=options.classes,
+            spellings=options.spellings,
         )
         classes = f"{counted(len(labels.classes), 'class')}: {listing(labels.classes)}"
-        spelled_alike = len(set(map(folded, labels.classes))) < len(labels.classes)
-        if spelled_alike and options.spellings != "keep" and options.classes is None:
-            raise ValueError(
-                f"some of the {classes} differ only in spelling, and --scheduler does not merge "
-                "them; clean the labels, or pass --spellings keep"
-            )
         who = "pooled" if labels.pooled else counted(len(labels.annotators), "annotator")
         print(
             f"read {counted(labels.n_labels, 'label')} in "

@@ -78,6 +78,20 @@ def test_pooled_labels_in_more_partitions_than_items(client):
     assert spread.labels.compute().dropna().to_dict() == {1: "a", 2: "b"}
 
 
+def test_spellings_are_read_as_on_one_machine(client):
+    spelled = {"ann": ["cat", "dog", "cat"], "bo": ["Cat ", "Dog", ""], "cy": ["cat", "dog", "nan"]}
+    rows = [(i, who, label) for who, labels in spelled.items() for i, label in enumerate(labels)]
+    table = pd.DataFrame(rows, columns=["item", "annotator", "label"])
+    spread = aggregate(dd.from_pandas(table, npartitions=3), method="majority")
+    local = aggregate(table, method="majority")
+    assert spread.proba.compute().sort_index().to_dict() == local.proba.to_dict()
+    assert local.proba.columns.tolist() == ["cat", "dog"]
+
+    table.loc[2, "label"] = "Cat"
+    with pytest.raises(ValueError, match="'ann' also uses"):
+        aggregate(dd.from_pandas(table, npartitions=3))
+
+
 def test_scores_are_refused_unless_declared_as_classes(client):
     rng, item = np.random.default_rng(0), np.repeat(np.arange(400), 3)
     label = rng.integers(5, 35, 400)[item] + rng.integers(-5, 6, len(item))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask
@@ -11,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from blindspot_pp.labels import columns
+from blindspot_pp.labels.checks.classes import Given, Rules, read_meanings
 from blindspot_pp.labels.checks.long import refuse_unread
+from blindspot_pp.labels.checks.spellings import folded
 from blindspot_pp.labels.encoding import (
     MAX_CLASSES,
     Coded,
-    class_codes,
     encode,
     encode_ids,
     encode_labels,
@@ -23,6 +25,9 @@ from blindspot_pp.labels.encoding import (
 )
 from blindspot_pp.labels.layouts import Rows, refuse_unsigned
 from blindspot_pp.labels.table import NO_LABELS, POOLED, Labels
+
+_MOST_SPELLINGS = 100 * MAX_CLASSES  # a partition with more is free text or scores
+_SAMPLE_ROWS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,7 @@ class SpreadLabels:
         *,
         pooled: bool = False,
         classes: Iterable[Hashable] | None = None,
+        spellings: str = "check",
     ) -> "SpreadLabels":
         """Read a Dask DataFrame with one row per label, as `Labels.from_long` reads a table."""
         names = columns.long_columns(list(table.columns), item, annotator, label, pooled)
@@ -79,15 +85,20 @@ class SpreadLabels:
             table["item"] = table["item"].astype(table["item"].dtype.categories.dtype)
 
         surveys = dask.compute(*map(dask.delayed(_survey), table.to_delayed()))
-        ids, samples, n_rows, gaps = zip(*surveys, strict=True)
-        if (sample := pd.concat(samples)).empty:
+        ids, by_part, gaps = zip(*surveys, strict=True)
+        uses = pd.concat(by_part).groupby(level=0, sort=False).sum()
+        if uses.empty:
             raise ValueError(NO_LABELS)
         annotators = encode(pd.concat(ids)).values.set_names("annotator")
-        found = encode_labels(sample, classes, has_gaps=any(gaps)).values.set_names("class")
+        position, found = _classes(table, uses, Rules(classes, spellings=spellings), any(gaps))
+        found = found.set_names("class")
+        n_labels = int(uses[position >= 0].sum())
 
         # Two small integers travel through the shuffle in place of the annotator and the label.
-        empty = _coded(table._meta, annotators, found)
-        coded = table.map_partitions(_coded, annotators, found, meta=empty)
+        class_of = dict(zip(uses.index.tolist(), position.tolist(), strict=True))
+        code = partial(_coded, annotators=annotators, class_of=class_of)
+        empty = code(table._meta)
+        coded = table.map_partitions(code, meta=empty)
         is_pooled = "annotator" not in table.columns
         build = dask.delayed(_as_labels)
         ids_and_classes = None if is_pooled else annotators, found
@@ -100,8 +111,8 @@ class SpreadLabels:
             annotators,
             found,
             is_pooled,
-            sum(n_rows) - sum(gaps),
-            sum(gaps),
+            n_labels,
+            sum(gaps) + int(uses.sum()) - n_labels,
             classes is not None,
         )
 
@@ -121,8 +132,8 @@ def _read_parquet(path: str | os.PathLike[str]) -> Any:
         ) from error
 
 
-def _survey(part: pd.DataFrame) -> tuple[pd.Series, pd.Series, int, int]:
-    """A partition's annotators, a few labels of each class, and its counts of rows and gaps."""
+def _survey(part: pd.DataFrame) -> tuple[pd.Series, pd.Series, int]:
+    """A partition's annotators, how often it has each label, and how often none."""
     codes, values = encode(part["label"])
     encode_ids(part["item"], "item")
     annotators = pd.Index([POOLED])
@@ -130,21 +141,37 @@ def _survey(part: pd.DataFrame) -> tuple[pd.Series, pd.Series, int, int]:
         signed = encode(part["annotator"])
         refuse_unsigned(signed.codes, codes)
         annotators = signed.values
-    # Some repeats are kept, so that free text is told from classes as in the whole column.
-    repeats = np.bincount(codes[codes >= 0], minlength=len(values)).clip(max=2)
-    sample = pd.Series(values.repeat(repeats)[: 4 * MAX_CLASSES])
-    return annotators.to_series(), sample, len(codes), int(np.sum(codes < 0))
+    n_gaps, *uses = np.bincount(codes + 1, minlength=len(values) + 1).tolist()
+    return annotators.to_series(), pd.Series(uses, values, int)[:_MOST_SPELLINGS], n_gaps
 
 
-def _coded(part: pd.DataFrame, annotators: pd.Index, classes: pd.Index) -> pd.DataFrame:
+def _classes(table: Any, uses: pd.Series, rules: Rules, has_gaps: bool) -> Coded:
+    """The class of each label in `uses`, as one machine would read the whole column."""
+    values, own = uses.index, np.arange(len(uses))
+    repeats = np.ceil(uses.to_numpy() * min(1, _SAMPLE_ROWS / uses.sum())).astype(int)
+    codes, annotator = own.repeat(repeats), None
+    if values.inferred_type != "string":
+        position, classes = encode_labels(Coded(codes, values), rules.classes, has_gaps=has_gaps)
+        return Coded(position[np.cumsum(repeats) - 1], classes)
+    if "annotator" in table.columns and len(set(map(folded, values))) < len(values):
+        pairs = table[["annotator", "label"]].dropna().drop_duplicates().compute()
+        who = encode(pairs["annotator"])
+        annotator = Coded(np.hstack([who.codes, np.full(len(codes), -1)]), who.values)
+        codes = np.hstack([values.get_indexer(pairs["label"]), codes])
+    given = Given(Coded(codes, values), annotator, lambda _: "a row")
+    found = read_meanings(given, rules._replace(keep_types=True), []).of(own)
+    if len(found.values) > MAX_CLASSES:
+        encode_labels(found.values.to_series())  # refuses them as scores
+    return found
+
+
+def _coded(part: pd.DataFrame, annotators: pd.Index, class_of: dict[Hashable, int]) -> pd.DataFrame:
     def positions(column: pd.Series, find: Any) -> np.ndarray:
         codes, values = encode(column)
         return recode(codes, find(values)).astype(np.int32)
 
     coded = part[["item"]].copy()
-    coded["label"] = positions(
-        part["label"], lambda seen: class_codes(classes, seen.tolist(), "label")
-    )
+    coded["label"] = positions(part["label"], lambda seen: [class_of[s] for s in seen.tolist()])
     if "annotator" in part:
         coded["annotator"] = positions(part["annotator"], annotators.get_indexer)
     return coded
