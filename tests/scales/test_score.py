@@ -68,6 +68,33 @@ def test_it_agrees_with_the_posterior_of_a_numpyro_model(monkeypatch):
     assert found["sd"].mean() == pytest.approx(draws.std(axis=0).mean(), rel=0.15)
 
 
+def rated_by(noises, n_items=400):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=n_items)
+    return truth[:, None] + rng.normal(0, noises, (n_items, len(noises))), truth, rng
+
+
+@pytest.mark.parametrize(("jitter", "are_repeats"), [(0, False), (0.3, False), (0.1, True)])
+def test_copies_of_a_rater_have_one_voice(jitter, are_repeats):
+    ratings, truth, rng = rated_by([1, 1, 1])
+    copies = ratings[:, :1] + rng.normal(0, jitter, (len(truth), 4)) + (not are_repeats)
+    table = pd.DataFrame(np.hstack([ratings, copies])).melt(ignore_index=False)
+    table = table.reset_index().set_axis(["item", "rater", "rating"], axis=1)
+    if are_repeats:
+        table["rater"] = table["rater"].where(table["rater"] < 3, 0)
+    alone, copied = score(ratings).intervals(), score(table).intervals()
+    assert (copied["score"] - alone["score"]).std() < 0.1
+    assert copied["sd"].mean() == pytest.approx(alone["sd"].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("noises", [[0.1, 0.1, 1, 1, 1], [0.05] * 5, [0.2] * 5 + [3]])
+def test_experts_who_agree_are_no_copies(noises):
+    ratings, truth, _ = rated_by(noises)
+    result = score(ratings)
+    assert np.corrcoef(result.scores, truth)[0, 1] > 0.96
+    assert result.annotators["noise"][0] < 0.4
+
+
 @pytest.mark.parametrize("wild", [150, 1e4, -1e30])
 def test_one_wild_rating_moves_its_item_a_little_and_the_rest_hardly(wild):
     table, _, _ = planted(100, 6, 6)

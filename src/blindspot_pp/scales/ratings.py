@@ -1,7 +1,7 @@
 """The model of ratings: `rating = level + slope * quality + noise`.
 
 Each rater has a level, a slope and a noise of its own, and items' qualities are standard normal.
-The noise has Huber's loss, so the pull of a wild rating is bounded.
+The noise has Huber's loss, so the pull of a wild rating is bounded. Copies share one voice.
 """
 
 from dataclasses import dataclass
@@ -16,14 +16,15 @@ from blindspot_pp.labels.checks.scores import as_numbers
 from blindspot_pp.labels.merging import counts_of
 from blindspot_pp.labels.table import Labels
 from blindspot_pp.notices import listing
+from blindspot_pp.scales.copies import own_shares
 from blindspot_pp.scales.shrinkage import shrink_means, shrink_variances
 from blindspot_pp.scales.sums import on_device, sums
 
 HUBER = 2.5
 """In units of a rater's noise, the residual beyond which a rating pulls no harder."""
 _CLIPPED_VARIANCE = 0.9776  # of a standard normal that is clipped there
-# A low noise is moved this far towards the upper quartile. Raters who copy each other, or sit at
-# one end of the scale, agree without being exact, and would otherwise take all the weight.
+# A low noise is moved this far towards the upper quartile. Raters who sit at one end of the scale,
+# or copy each other unseen, agree without being exact, and would otherwise take all the weight.
 _SHARED_NOISE = 1 / 3
 _TOLERANCE, _MOST_ITERATIONS = 1e-3, 300
 _USUAL_BIAS, _USUAL_SPREAD = 0.2, 0.1
@@ -82,6 +83,9 @@ def fit_ratings(data: Labels, values: np.ndarray) -> RatingFit:
     centre, unit, step = _scale(values[label[:: 1 + len(label) // 100_000]], values)
     standard = ((values - centre) / unit).clip(-1e6, 1e6).astype(np.float32)
     rows = on_device(data.item, rater, standard[label], counts_of(data).astype(np.float32))
+    voices, shares = rows, own_shares(data, standard)
+    if shares is not None:
+        voices = (*rows[:3], *on_device(shares * counts_of(data)))
     # Rounding to the scale's steps is noise too. Without it, two raters who agree would be exact.
     least_noise = max((step / unit) ** 2 / 12, 1e-6)
 
@@ -93,7 +97,7 @@ def fit_ratings(data: Labels, values: np.ndarray) -> RatingFit:
     mean = partial(np.average, weights=data.weights)
     for n_iter in range(1, _MOST_ITERATIONS + 1):
         raters = np.column_stack([level, slope, np.sqrt(noise), doubt])
-        pull, precision = sums(_by_item, rows, n_items, items, raters)
+        pull, precision = sums(_by_item, voices, n_items, items, raters)
         variance = 1 / (1 + precision)
         quality = pull * variance
         # Moving every item one way and every rater the other changes little, so EM would do it

@@ -1,0 +1,125 @@
+"""Raters who copy each other, and a rater's own repeats, which agree without being exact.
+
+Experts agree closely too. What tells copies from them is that the other raters depart from them
+together, since it is the copies' shared noise that they all lack.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from blindspot_pp.labels.merging import counts_of
+from blindspot_pp.labels.table import Labels
+
+_MOST_PAIRS = 200_000  # of ratings; past this, a sample of the items is enough
+_FEWEST_ITEMS = 10
+_CLOSENESS = 1 - 0.01 * 2.0 ** np.arange(6)  # the correlations at which raters are tried as one
+_STANDARD_ERRORS = 2
+_WILD = 10
+
+
+class _Sample(NamedTuple):
+    """A row per rating, in the order of the items."""
+
+    item: np.ndarray
+    rater: np.ndarray
+    value: np.ndarray
+    """Less its rater's mean."""
+    weight: np.ndarray
+
+
+def own_shares(data: Labels, standard: np.ndarray) -> np.ndarray | None:
+    """Per entry, how much of a voice each rating is: a third for one of three exact copies.
+
+    `standard` is each class's value in units of the ratings' spread. None means 1 for all.
+    """
+    n_raters = len(data.annotators)
+    if n_raters < 3 or not len((sample := _sample(data, standard)).item):
+        return None
+    first, second, closeness = _correlations(sample, n_raters)
+    voice, shared, n_tried = np.arange(n_raters), np.zeros(n_raters), -1
+    for level, least in enumerate([np.inf, *_CLOSENESS]):
+        is_close, group = closeness >= least, np.arange(n_raters)
+        if is_close.any():
+            links = is_close[is_close], (first[is_close], second[is_close])
+            graph = scipy.sparse.coo_array(links, (n_raters, n_raters))
+            group = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+        if n_tried != (n_tried := group.max()):
+            found = _shared_noise(sample, group)[group]
+            voice = np.where(found > 0, level * n_raters + group, voice)
+            shared = np.where(found > 0, found, shared)
+    if not shared.any():
+        return None
+    rater, shares = data.annotator, np.ones(len(data.cell), np.float32)
+    copied = np.flatnonzero(shared[rater] > 0)
+    counts = pd.Series(counts_of(data)[copied])
+    together = counts.groupby([data.item[copied], voice[rater[copied]]]).transform("sum")
+    shares[copied] = 1 / (1 + shared[rater[copied]] * (together - 1))
+    return shares
+
+
+def _shared_noise(sample: _Sample, group: np.ndarray) -> np.ndarray:
+    """Per group of raters, the part of their noise that is common, or 0 unless it is most of it."""
+    n_groups = int(group.max()) + 1
+    cell, cells = pd.factorize(sample.item * n_groups + group[sample.rater])
+    item, owner = np.divmod(cells, n_groups)
+    size = np.bincount(cell)
+    own = np.bincount(cell, sample.value) / size
+    within = np.bincount(cell, (sample.value - own[cell]) ** 2) / np.maximum(size - 1, 1)
+    n_others = np.bincount(item)[item] - 1
+    weight = np.bincount(cell, sample.weight) / size * ((size > 1) & (n_others > 1))
+    n = np.bincount(owner, weight, n_groups)
+
+    def mean(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(owner, weight * terms, n_groups) / np.maximum(n, 1)
+
+    def at_least(terms: np.ndarray) -> np.ndarray:
+        error = np.sqrt(mean((terms - mean(terms)[owner]) ** 2) / np.maximum(n - 1, 1))
+        return mean(terms) - _STANDARD_ERRORS * error
+
+    # Two other voices share only the quality, so the group's noise is what both miss of its rating.
+    total, squares = (np.bincount(item, terms)[item] - terms for terms in (own, own**2))
+    others = total / np.maximum(n_others, 1)
+    among_others = (total**2 - squares) / np.maximum(n_others * (n_others - 1), 1)
+    slope = (mean(own * others) / np.maximum(mean(among_others), 1e-9))[owner]
+    common = own**2 - 2 * slope * own * others + slope**2 * among_others - within / size
+    is_sure = (n >= _FEWEST_ITEMS) & (at_least(among_others) > 0) & (at_least(common - within) > 0)
+    return np.where(is_sure, mean(common) / np.where(is_sure, mean(common + within), 1), 0)
+
+
+def _correlations(sample: _Sample, n_raters: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Two raters, and how alike they rate the items that they share."""
+    rows = np.arange(len(sample.item))
+    n_later = np.searchsorted(sample.item, sample.item, "right") - rows - 1
+    a = np.repeat(rows, n_later)
+    b = a + 1 + _count_within(n_later)
+    pair, keys = pd.factorize(sample.rater[a] * n_raters + sample.rater[b])
+    x, y, weight = sample.value[a], sample.value[b], sample.weight[a]
+    n, products, squares = (np.bincount(pair, weight * t) for t in (1, 2 * x * y, x * x + y * y))
+    kept = n >= _FEWEST_ITEMS
+    first, second = np.divmod(keys[kept], n_raters)
+    return first, second, products[kept] / (squares[kept] + 1e-9)
+
+
+def _sample(data: Labels, standard: np.ndarray) -> _Sample:
+    """Of the items that have room for two copies and two other raters."""
+    sizes = data.per_item
+    n_pairs = sizes * (sizes - 1.0) / 2
+    items = np.flatnonzero((sizes > 3) & (n_pairs <= _MOST_PAIRS))
+    items = items[:: 1 + int(n_pairs[items].sum() // _MOST_PAIRS)]
+    n_entries = data.offsets[items + 1] - data.offsets[items]
+    entry = np.repeat(data.offsets[items], n_entries) + _count_within(n_entries)
+    repeats = 1 if data.count is None else data.count[entry]
+    item = np.repeat(np.repeat(np.arange(len(items)), n_entries), repeats)
+    rater, label = np.divmod(np.repeat(data.cell[entry], repeats).astype(np.int64), len(standard))
+    value = standard[label].clip(-_WILD, _WILD).astype(float)
+    weight = np.ones(len(item)) if data.weights is None else data.weights[items][item]
+    means = np.bincount(rater, weight * value) / np.maximum(np.bincount(rater, weight), 1)
+    return _Sample(item, rater, value - means[rater], weight)
+
+
+def _count_within(sizes: np.ndarray) -> np.ndarray:
+    """0, 1, 2 and so on, starting again for each of `sizes`."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
