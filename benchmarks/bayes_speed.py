@@ -1,8 +1,8 @@
-"""Time the Bayesian method beside a plain NumPyro model and crowd-kit, and score it on crowds.
+"""Time the Bayesian method beside a plain NumPyro model and crowd-kit.
 
 Run: python benchmarks/bayes_speed.py [--data DIR] [PART ...]
 
-DIR holds classic/caries.csv and crowd/*/{label,truth}.csv. Without it, only the pooled part runs.
+DIR holds classic/caries.csv and crowd/*/{label,truth}.csv. Without it, only simulations run.
 """
 
 import argparse
@@ -14,12 +14,19 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-from common import CROWD_KIT_NAMES, add_data_option, crowd_sets, print_table, seconds, timed
+from common import (
+    CROWD_KIT_NAMES,
+    add_data_option,
+    crowd_sets,
+    print_table,
+    seconds,
+    simulated_labels,
+    timed,
+)
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS, init_to_value
 
 from blindspot_pp import BlindspotWarning, Labels, aggregate
-from blindspot_pp.aggregation.results.scoring import score_result
 
 
 def plain_model(ratings):
@@ -109,34 +116,34 @@ def largest(folder):
 
 
 def crowds(folder):
-    def rows():
-        scores = []
-        for name, (table, truth) in crowd_sets(folder / "crowd").items():
-            result, _, cpu_seconds = timed(aggregate, table, method="bayes")
-            em, bayes = (
-                score_result(aggregate(table, method="em"), truth),
-                score_result(result, truth),
-            )
-            scores.append([em.accuracy, bayes.accuracy, em.log_loss, bayes.log_loss])
-            found = result.diagnostics
-            run = f"{found.r_hat:.2f}", f"{found.ess:.0f}", f"{cpu_seconds:.0f}"
-            yield [name, *(f"{value:.3f}" for value in scores[-1]), *run]
-        yield ["mean", *(f"{value:.4f}" for value in np.mean(scores, axis=0)), "", "", ""]
+    sets = crowd_sets(folder / "crowd").values()
+    fits = [timed(lambda t=t: aggregate(t, method="bayes").diagnostics) for t, _ in sets]
+    print(
+        f"At the defaults, the chains settle on {sum(fit.value.ok for fit in fits)} of the "
+        f"{len(fits)} crowd sets, in {max(fit.seconds for fit in fits):.0f} s at most.\n"
+    )
 
-    header = "Set", "Accuracy, em", "bayes", "Log-loss, em", "bayes", "R-hat", "ESS", "CPU s"
-    print_table(header, rows())
+
+def small():
+    tables = [simulated_labels(100, k, n, seed=k) for k in (2, 3, 5) for n in (5, 10, 20)]
+    times = [seconds(lambda t=t: aggregate(t, method="bayes"), 2) for t in tables]
+    print(
+        f"Once compiled, {len(times)} simulated crowds of 100 labels take {np.median(times):.1f} s "
+        f"at the median, and {max(times):.1f} s at most.\n"
+    )
 
 
 def main():
     with_data = {part.__name__: part for part in (largest, caries, crowds)}
+    alone = {part.__name__: part for part in (small, pooled)}
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_option(parser, required=False)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(with_data)} and pooled")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(with_data | alone)}")
     options = parser.parse_args()
     warnings.simplefilter("ignore", BlindspotWarning)
-    for name in options.parts or [*with_data, "pooled"]:
-        if name == "pooled":
-            pooled()
+    for name in options.parts or with_data | alone:
+        if name in alone:
+            alone[name]()
         elif options.data is None:
             print(f"{name} needs --data")
         else:

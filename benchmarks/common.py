@@ -1,11 +1,13 @@
 """What the benchmarks share: data, timing and printing."""
 
 import argparse
+import compileall
 import multiprocessing
 import os
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -108,6 +110,11 @@ def measure_process(*command: object) -> Cost:
         sys.exit(messages)
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
+
+
+def compile_to_bytecode() -> None:
+    """As pip does on installing. Otherwise our source may be compiled again in every process."""
+    compileall.compile_dir(find_spec("blindspot_pp").submodule_search_locations[0], quiet=1)
 
 
 def elsewhere(function, *args):

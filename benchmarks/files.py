@@ -5,7 +5,6 @@ python benchmarks/files.py large --labels 1e5 --cases text-ids parquet jsonl
 """
 
 import argparse
-import compileall
 import os
 import sys
 import tempfile
@@ -16,9 +15,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import Cost, elsewhere, measure_process, print_table, simulated_labels
-
-import blindspot_pp
+from common import (
+    Cost,
+    compile_to_bytecode,
+    elsewhere,
+    measure_process,
+    print_table,
+    simulated_labels,
+)
 
 OURS = sys.executable, "-m", "blindspot_pp"
 SMALL = 2_000
@@ -140,8 +144,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["csv"])
     parser.add_argument("--repeats", type=int, default=3)
     asked = parser.parse_args()
-    # As pip does on installing. Otherwise our source may be compiled again in every run.
-    compileall.compile_dir(Path(blindspot_pp.__file__).parent, quiet=1)
+    compile_to_bytecode()
     for name in asked.parts:
         parts[name](asked)
 

@@ -16,7 +16,15 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from common import families, measure_process, print_table, seconds, simulated_labels
+from common import (
+    compile_to_bytecode,
+    elsewhere,
+    families,
+    measure_process,
+    print_table,
+    seconds,
+    simulated_labels,
+)
 from scipy import sparse
 
 from blindspot_pp import EM, Labels, aggregate
@@ -165,36 +173,47 @@ def update():
 
 
 def process():
-    print("A whole Python process on 1e6 labels, with its imports and with nothing compiled yet.\n")
-    fits = {
-        "`em`": "from blindspot_pp import EM, aggregate; "
-        f"aggregate(table, method=EM(max_iter={ITERATIONS}, tol=0)).labels",
-        "crowd-kit": "from crowdkit.aggregation import DawidSkene; "
-        f"DawidSkene(n_iter={ITERATIONS}, tol=-float('inf')).fit(table)",
-        "`auto`": "from blindspot_pp import aggregate; aggregate(table).labels",
-        "crowd-kit at its defaults": "from crowdkit.aggregation import DawidSkene; "
-        "DawidSkene().fit(table)",
+    print(
+        "A whole Python script on a CSV file of 1e6 labels, with its imports and with nothing "
+        "compiled yet. Each is the best of three.\n"
+    )
+    peer = "from crowdkit.aggregation import DawidSkene; DawidSkene({}).fit(table)"
+    own = "from blindspot_pp import EM, aggregate; aggregate(table, method={}).labels"
+    pairs = {
+        f"`em`, {ITERATIONS} iterations each": (
+            own.format(f"EM(max_iter={ITERATIONS}, tol=0)"),
+            peer.format(f"n_iter={ITERATIONS}, tol=-float('inf')"),
+        ),
+        "`auto`, both at their defaults": (own.format("'auto'"), peer.format("")),
     }
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    compile_to_bytecode()
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "labels.parquet"
-        simulated_labels(10**6).to_parquet(path)
-        read = "import sys, pandas; table = pandas.read_parquet(sys.argv[1]); "
-        times = [measure_process(sys.executable, "-c", read + fit, path) for fit in fits.values()]
-    names = list(fits)
+        path = Path(folder) / "labels.csv"
+        simulated_labels(10**6).to_csv(path, index=False)
+        read = "import sys, pandas; table = pandas.read_csv(sys.argv[1]); "
+
+        def best(fit):
+            return min(
+                measure_process(sys.executable, "-c", read + fit, path).seconds for _ in range(3)
+            )
+
+        times = {name: list(map(best, pair)) for name, pair in pairs.items()}
     print_table(
-        ["Method", "Seconds", "Peer", "Seconds", "Speed-up"],
-        (
-            [
-                names[i],
-                f"{a.seconds:.1f}",
-                names[i + 1],
-                f"{b.seconds:.1f}",
-                f"**{b.seconds / a.seconds:.1f}x**",
-            ]
-            for i, a, b in ((0, *times[:2]), (2, *times[2:]))
-        ),
+        ["Method", "Ours, s", "crowd-kit, s", "Speed-up"],
+        ([name, f"{a:.1f}", f"{b:.1f}", f"**{b / a:.1f}x**"] for name, (a, b) in times.items()),
     )
+    compiling = np.median([elsewhere(seconds_compiling) for _ in range(5)])
+    print(f"The default's first call on 2,000 labels traces and compiles for {compiling:.2f} s.\n")
+
+
+def seconds_compiling():
+    spent = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, duration, **_: spent.append(duration * ("/compile/" in event))
+    )
+    aggregate(simulated_labels(2_000, 3, 20))
+    return sum(spent)
 
 
 def device():

@@ -57,8 +57,8 @@ class Tiled:
         self._patterns = patterns
         priors = patterns.priors
         self._priors = priors and jax.device_put(priors.padded())
-        blocks = list(pack(patterns, n_cells, n_classes))
         n_threads = n_threads or (_n_cores() if jax.default_backend() == "cpu" else 1)
+        blocks = pack(patterns, n_cells, n_classes, _pool().map if n_threads > 1 else map)
         n_lanes = min(n_threads, len(blocks))
         self._lanes = [blocks[lane::n_lanes] for lane in range(n_lanes)]
 

@@ -7,7 +7,7 @@ a tile are nearly full.
 A *band* is 1,024 rows with float32 sums of their own. A tile has one on a CPU, and many on a GPU.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -46,18 +46,20 @@ class Tile(NamedTuple):
     width: int
 
 
-def pack(patterns: Patterns, n_cells: int, n_classes: int) -> Iterator[tuple[Block, list[Tile]]]:
-    """Blocks on the device, each with the tiles that it holds."""
+def pack(
+    patterns: Patterns, n_cells: int, n_classes: int, each: Callable[..., Any] = map
+) -> list[tuple[Block, list[Tile]]]:
+    """Blocks on the device, each with the tiles that it holds. `each` maps over the blocks."""
     tiles, n_columns, n_rows = _layout(patterns.size, n_cells, n_classes)
-    held: list[Tile] = []
+    groups: list[list[Tile]] = [[]]
     used = 0
     for tile in tiles:
-        if used + tile.width > n_columns or len(held) == n_columns // _COLUMNS_PER_TILE:
-            yield _fill(patterns, held, n_columns, n_rows), held
-            held, used = [], 0
-        held.append(tile)
+        if used + tile.width > n_columns or len(groups[-1]) == n_columns // _COLUMNS_PER_TILE:
+            groups.append([])
+            used = 0
+        groups[-1].append(tile)
         used += tile.width
-    yield _fill(patterns, held, n_columns, n_rows), held
+    return list(each(lambda held: (_fill(patterns, held, n_columns, n_rows), held), groups))
 
 
 def _layout(size: np.ndarray, n_cells: int, n_classes: int) -> tuple[list[Tile], int, int]:
