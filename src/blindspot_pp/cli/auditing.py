@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
+from blindspot_pp.cli.options import audit_option, split
 from blindspot_pp.cli.reading import LabelFiles
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.notices import say
@@ -18,16 +17,15 @@ if TYPE_CHECKING:
     from blindspot_pp.labels.files import Reading
 
 
-def audit_option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Audit")
-
-
 AuditFile = Annotated[
     Path | None, audit_option("FILE", "The sheet from sample, with its truth column filled in.")
 ]
 Level = Annotated[float, audit_option("SHARE", "The confidence level of intervals and bounds.")]
 By = Annotated[
     str | None, audit_option("COLUMN", "The column with each item's group, such as its system.")
+]
+Contrast = Annotated[
+    list[str] | None, audit_option("A,B", "Give the difference instead: group A minus group B.")
 ]
 ItemsFile = Annotated[
     Path | None,
@@ -54,6 +52,13 @@ def require_audit(audit: Path | None, files: LabelFiles, what: str, scores: bool
             f"Run {sample_command(files)}{' --scores' * scores}, fill in its truth column, and add "
             "--audit check.xlsx"
         )
+
+
+def contrasted(contrast: list[str] | None, by: str | None) -> list[str]:
+    """The two groups of `--contrast`, or none."""
+    if (pair := split(contrast)) and (by is None or len(pair) != 2):
+        raise ValueError("--contrast takes two groups of the column --by, as in --contrast A,B")
+    return pair
 
 
 def item_columns(

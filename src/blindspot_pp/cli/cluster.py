@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from blindspot_pp.aggregation.methods.base import Method
 from blindspot_pp.cli.auditing import audit_in
 from blindspot_pp.cli.reading import LabelFiles, Model
 from blindspot_pp.labels.files.options import Options, several
-from blindspot_pp.notices import counted, listing
+from blindspot_pp.notices import counted, listing, say
 
 _OPTIONS_THAT_APPLY = {"item", "annotator", "label", "pooled", "classes", "spellings"}
 
@@ -45,13 +44,12 @@ def aggregate_folder(
         )
         classes = f"{counted(len(labels.classes), 'class')}: {listing(labels.classes)}"
         who = "pooled" if labels.pooled else counted(len(labels.annotators), "annotator")
-        print(
+        say(
             f"read {counted(labels.n_labels, 'label')} in "
-            f"{counted(len(labels.partitions), 'partition')}, {who}, {classes}",
-            file=sys.stderr,
+            f"{counted(len(labels.partitions), 'partition')}, {who}, {classes}"
         )
         if labels.n_missing:
-            print(f"  {counted(labels.n_missing, 'row')} with no label", file=sys.stderr)
+            say(f"  {counted(labels.n_missing, 'row')} with no label")
         if model.safe is None and (model.constrained or model.exact):
             model = dataclasses.replace(model, safe="0")  # finds the class 0 as text too
         reading: Any = SimpleNamespace(labels=labels, gold=None)

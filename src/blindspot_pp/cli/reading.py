@@ -1,16 +1,13 @@
 """The options that commands share: which files to read and how, and what to fit to them."""
 
-import csv
-import dataclasses
 import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from blindspot_pp.cli.options import Delimiter, Encoding, SheetName, column_option, option, split
 from blindspot_pp.labels.files.options import Options, Repeats, Spellings
 from blindspot_pp.notices import say
 
@@ -18,56 +15,8 @@ if TYPE_CHECKING:
     from blindspot_pp.labels.files import Reading
 
 
-def option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command take a dataclass, whose fields Typer sees as the command's own parameters."""
-    signature = inspect.signature(command)
-    groups: dict[str, Any] = {
-        name: parameter.annotation
-        for name, parameter in signature.parameters.items()
-        if dataclasses.is_dataclass(parameter.annotation)
-    }
-
-    @functools.wraps(command)
-    def run(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(*(values.pop(field.name) for field in dataclasses.fields(group)))
-        command(**values)
-
-    parameters = [
-        part.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, own in signature.parameters.items()
-        for part in (
-            inspect.signature(groups[name]).parameters.values() if name in groups else [own]
-        )
-    ]
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
-
-
-def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
-
-
-_columns = functools.partial(_option, "Columns")
-_values = functools.partial(_option, "Labels")
-_file = functools.partial(_option, "File")
-_model = functools.partial(_option, "Model")
-
-SheetName = Annotated[str | None, _file("NAME", "The sheet of a workbook.")]
-Encoding = Annotated[
-    str | None, _file("NAME", "Such as cp1251, for text that is not Unicode or Windows-1252.")
-]
-Delimiter = Annotated[str | None, _file("CHAR", "The character between cells, or tab.")]
-TableOutput = Annotated[
-    Path | None,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help="A .csv, .tsv, .jsonl, .parquet or .xlsx file, instead of CSV on standard output.",
-    ),
-]
+_values = functools.partial(option, panel="Labels")
+_model = functools.partial(option, panel="Model")
 
 
 @dataclass(frozen=True)
@@ -84,27 +33,29 @@ class LabelFiles:
     ]
     format: Annotated[
         str | None,
-        _columns(
+        column_option(
             "NAME",
             "long, wide, grouped, counts, snorkel, mace, get-another-label, or a platform: mturk, "
             "toloka, appen, zooniverse, label-studio, prodigy, argilla, sagemaker or inspect. By "
             "default, what the columns prove.",
         ),
     ] = None
-    item: Annotated[list[str] | None, _columns("A,B", "The column(s) that identify an item.")] = (
-        None
-    )
+    item: Annotated[
+        list[str] | None, column_option("A,B", "The column(s) that identify an item.")
+    ] = None
     annotator: Annotated[
         list[str] | None,
-        _columns("A,B", "The annotator column; in a wide table, the annotators' columns."),
+        column_option("A,B", "The annotator column; in a wide table, the annotators' columns."),
     ] = None
-    label: Annotated[str | None, _columns("NAME", "The label column.")] = None
+    label: Annotated[str | None, column_option("NAME", "The label column.")] = None
     question: Annotated[
         list[str] | None,
-        _columns("NAME", "The question to read. Repeat it for several, or say all."),
+        column_option("NAME", "The question to read. Repeat it for several, or say all."),
     ] = None
-    weights: Annotated[str | None, _columns("NAME", "The column that counts each row.")] = None
-    pooled: Annotated[bool, _columns(None, "Treat all labels as one source.", "--pooled")] = False
+    weights: Annotated[str | None, column_option("NAME", "The column that counts each row.")] = None
+    pooled: Annotated[bool, column_option(None, "Treat all labels as one source.", "--pooled")] = (
+        False
+    )
     classes: Annotated[list[str] | None, _values("A,B", "Every class, in order.")] = None
     missing: Annotated[list[str] | None, _values("A,B", "Values that mean no label.")] = None
     multi: Annotated[bool, _values(None, "An answer may list several choices.", "--multi")] = False
@@ -223,9 +174,3 @@ class Model:
         if names_a_table(self.history):
             return read_annotators(self.history, reading.labels)
         return load(self.history)
-
-
-def split(values: list[str] | None) -> list[str]:
-    """An option's values, given with commas or by repeating it. Quotes protect a comma."""
-    rows = csv.reader(values or (), skipinitialspace=True)
-    return [value for row in rows for value in row]

@@ -4,16 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from blindspot_pp.cli.options import file_option, named
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from blindspot_pp.scales import Scores
-
-
-def file_option(help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar="FILE", help=help)
 
 
 @dataclass(frozen=True)
@@ -32,8 +28,7 @@ class Extras:
         if self.report is not None:
             from blindspot_pp.report import write_report
 
-            names = ", ".join(path.name for path in files if str(path) != "-")
-            title = f"Scores from {names or 'standard input'}"
+            title = f"Scores from {named(files)}"
             write_report(result, self.report, by=by, level=level, title=title)
 
 

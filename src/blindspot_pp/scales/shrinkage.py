@@ -17,14 +17,12 @@ class Shrunk(NamedTuple):
     """Of the annotators' true values around their `mean`."""
 
 
-def shrink_means(
-    estimate: np.ndarray, precision: np.ndarray, usual: float, mean: float | None = None
-) -> Shrunk:
+def shrink_means(estimate: np.ndarray, precision: np.ndarray, usual: float) -> Shrunk:
     """The normal-normal model. One made-up annotator, `usual` from the mean, keeps it proper."""
     variance = usual**2
     for _ in range(_STEPS):
         trust = precision / (precision + 1 / variance)
-        centre = np.average(estimate, weights=trust + 1e-12) if mean is None else mean
+        centre = np.average(estimate, weights=trust + 1e-12)
         deviation = trust * (estimate - centre)
         before, variance = variance, (deviation @ deviation + usual**2) / (trust.sum() + 1)
         if abs(variance - before) < 1e-4 * variance:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,18 +9,25 @@ from typing import Annotated, Any
 import typer
 
 from blindspot_pp.cli import auditing
-from blindspot_pp.cli.auditing import AuditFile, Level, audit_option
+from blindspot_pp.cli.auditing import AuditFile, Level
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, TableOutput, option_groups
+from blindspot_pp.cli.options import (
+    MethodName,
+    TableOutput,
+    audit_option,
+    file_option,
+    option,
+    option_groups,
+)
+from blindspot_pp.cli.reading import LabelFiles, Model
+from blindspot_pp.notices import say
 
 
 @option_groups
 def command(
     labels: LabelFiles,
     model: Model,
-    method: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, em, bayes or majority.")
-    ] = "auto",
+    method: MethodName = "auto",
     audit: AuditFile = None,
     accept: Annotated[
         float | None,
@@ -37,16 +43,14 @@ def command(
     output: TableOutput = None,
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
     annotators_output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each annotator's accuracy.")
+        Path | None, file_option("Also write each annotator's accuracy.")
     ] = None,
-    save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also save the result, for --history.")
-    ] = None,
+    save: Annotated[Path | None, file_option("Also save the result, for --history.")] = None,
     scheduler: Annotated[
         str | None,
-        typer.Option(
-            metavar="ADDRESS",
-            help="Fit a Parquet folder on this Dask cluster, and write a Parquet folder to -o. "
+        option(
+            "ADDRESS",
+            "Fit a Parquet folder on this Dask cluster, and write a Parquet folder to -o. "
             "local starts a cluster on this machine.",
         ),
     ] = None,
@@ -61,7 +65,7 @@ def command(
 
         chosen = _method(method, max_iter=max_iter, tol=tol)
         spread = aggregate_folder(scheduler, labels, model, chosen, audit, output, proba)
-        print(_outcome(spread, chosen.name), file=sys.stderr)
+        say(_outcome(spread, chosen.name))
         return
     from blindspot_pp.labels.files import check_table_names, write_table
 
@@ -71,14 +75,13 @@ def command(
         job = Job.read(labels, model)
     chosen = _method(method, max_iter=max_iter, tol=tol)
     result = job.fit(model, job.audits(audit), chosen)
-    print(_outcome(result, chosen.name), file=sys.stderr)
+    say(_outcome(result, chosen.name))
     answers = result.to_frame(proba=proba)
     if accept is not None:
         answers["accepted"] = result.accept(accept, level).to_numpy()
-        print(
+        say(
             f"accepted {answers['accepted'].sum():,} of {len(answers):,}: at most "
-            f"{100 * accept:.3g}% of them are wrong, with {100 * level:.3g}% confidence",
-            file=sys.stderr,
+            f"{100 * accept:.3g}% of them are wrong, with {100 * level:.3g}% confidence"
         )
     if save is not None:
         result.save(save)

@@ -3,11 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, option_groups, split
-from blindspot_pp.notices import listing
+from blindspot_pp.cli.options import (
+    file_option,
+    option,
+    option_groups,
+    split,
+)
+from blindspot_pp.cli.reading import LabelFiles, Model
+from blindspot_pp.notices import listing, printable
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -18,27 +22,26 @@ def command(
     model: Model,
     methods: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B", help="Any of majority, em, auto and bayes. By default, all."),
+        option("A,B", "Any of majority, em, auto and bayes. By default, all."),
     ] = None,
     truth: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Classes to score against, which no method sees."),
+        file_option("Classes to score against, which no method sees."),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(
+        file_option(
+            "Write the table as data, a row per method; - is CSV on standard output.",
             "--output",
             "-o",
-            metavar="FILE",
-            help="Write the table as data, a row per method; - is CSV on standard output.",
         ),
     ] = None,
     disagreements: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write every item with several answers.")
+        Path | None, file_option("Write every item with several answers.")
     ] = None,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Draw the class shares, as .png, .svg or .pdf."),
+        file_option("Draw the class shares, as .png, .svg or .pdf."),
     ] = None,
 ) -> None:
     """Show each method's class shares, agreement and time, and its scores against a truth."""
@@ -71,4 +74,4 @@ def command(
     if output is not None:
         write_table(comparison.table.reset_index(), output)
     if "-" not in (str(output), str(disagreements)):
-        print(comparison)
+        print(printable(comparison))

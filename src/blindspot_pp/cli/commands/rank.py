@@ -1,19 +1,24 @@
 """`blindspot-pp rank`: from files of pairwise comparisons to a leaderboard."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from blindspot_pp.cli.reading import Delimiter, Encoding, SheetName, TableOutput, option_groups
-from blindspot_pp.cli.scoring import Extras, file_option, rounded
+from blindspot_pp.cli.options import (
+    Delimiter,
+    Encoding,
+    SheetName,
+    TableOutput,
+    column_option,
+    file_option,
+    option,
+    option_groups,
+)
+from blindspot_pp.cli.scoring import Extras, rounded
 from blindspot_pp.notices import say
 
 _NEXT_PAIRS = 100
-
-
-def _column(help: str) -> Any:
-    return typer.Option(metavar="NAME", help=help, rich_help_panel="Columns")
 
 
 @option_groups
@@ -29,12 +34,14 @@ def command(
     next_output: Annotated[
         Path | None, file_option("Also write the pairs most worth comparing next.")
     ] = None,
-    level: Annotated[float, typer.Option(metavar="SHARE", help="The intervals' level.")] = 0.9,
-    left: Annotated[str | None, _column("The item shown first.")] = None,
-    right: Annotated[str | None, _column("The item shown second.")] = None,
-    winner: Annotated[str | None, _column("left, right or tie, or the winner's id.")] = None,
-    annotator: Annotated[str | None, _column("Who compared them.")] = None,
-    prompt: Annotated[str | None, _column("What they were compared on.")] = None,
+    level: Annotated[float, option("SHARE", "The intervals' level.")] = 0.9,
+    left: Annotated[str | None, column_option("NAME", "The item shown first.")] = None,
+    right: Annotated[str | None, column_option("NAME", "The item shown second.")] = None,
+    winner: Annotated[
+        str | None, column_option("NAME", "left, right or tie, or the winner's id.")
+    ] = None,
+    annotator: Annotated[str | None, column_option("NAME", "Who compared them.")] = None,
+    prompt: Annotated[str | None, column_option("NAME", "What they were compared on.")] = None,
     sheet: SheetName = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,

@@ -1,16 +1,22 @@
 """`blindspot-pp report`: from files of labels to one HTML page."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from blindspot_pp.cli import auditing
-from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
+from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, option_groups
+from blindspot_pp.cli.options import (
+    MethodName,
+    audit_option,
+    file_option,
+    named,
+    option,
+    option_groups,
+)
+from blindspot_pp.cli.reading import LabelFiles, Model
+from blindspot_pp.notices import say
 
 
 @option_groups
@@ -19,13 +25,9 @@ def command(
     model: Model,
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="The page to write, instead of standard output."
-        ),
+        file_option("The page to write, instead of standard output.", "--output", "-o"),
     ] = None,
-    method: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, em, bayes or majority.")
-    ] = "auto",
+    method: MethodName = "auto",
     audit: AuditFile = None,
     accept: Annotated[
         float | None,
@@ -36,12 +38,10 @@ def command(
     level: Level = 0.9,
     truth: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="True classes to score against. The fit never sees them."
-        ),
+        file_option("True classes to score against. The fit never sees them."),
     ] = None,
     title: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The heading; by default, the files' names.")
+        str | None, option("TEXT", "The heading; by default, the files' names.")
     ] = None,
 ) -> None:
     """Write one offline page: what is accepted, what to review, which annotators to look at."""
@@ -62,9 +62,8 @@ def command(
 
     # Whoever is sent the page does not see the terminal.
     notes = [str(warning.message) for warning in caught if warning.category is BlindspotWarning]
-    names = ", ".join(path.name for path in labels.files if str(path) != "-")
     options: dict[str, Any] = {
-        "title": title or f"Labels in {names or 'standard input'}",
+        "title": title or f"Labels in {named(labels.files)}",
         "notes": notes,
         "by": groups,
         "level": level,
@@ -77,4 +76,4 @@ def command(
         write_out(lambda stream: stream.write(page.encode()))
     else:
         write_report(result, output, known, **options)
-    print(result, file=sys.stderr)
+    say(result)

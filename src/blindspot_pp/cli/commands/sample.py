@@ -5,11 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from blindspot_pp.cli.auditing import ItemsFile, audit_option, item_columns
+from blindspot_pp.cli.auditing import ItemsFile, item_columns
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, TableOutput, option_groups, split
+from blindspot_pp.cli.options import (
+    TableOutput,
+    audit_option,
+    option,
+    option_groups,
+    split,
+)
+from blindspot_pp.cli.reading import LabelFiles, Model
 from blindspot_pp.notices import counted, say
 
 if TYPE_CHECKING:
@@ -22,9 +27,7 @@ _USUAL_SIZE = 200
 def command(
     labels: LabelFiles,
     model: Model,
-    n: Annotated[
-        int | None, typer.Option("-n", metavar="N", help="How many items to draw; by default 200.")
-    ] = None,
+    n: Annotated[int | None, option("N", "How many items to draw; by default 200.", "-n")] = None,
     output: TableOutput = None,
     show: Annotated[
         list[str] | None, audit_option("A,B", "Columns to copy to the sheet, such as the text.")

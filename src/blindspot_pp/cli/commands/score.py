@@ -1,11 +1,12 @@
 """`blindspot-pp score`: from files of ratings to one score per item."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from blindspot_pp.cli import auditing
-from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
+from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, TableOutput, option_groups, split
+from blindspot_pp.cli.options import TableOutput, option_groups
+from blindspot_pp.cli.reading import LabelFiles, Model
 from blindspot_pp.cli.scoring import Extras, rounded
 from blindspot_pp.notices import say
 
@@ -17,9 +18,7 @@ def command(
     output: TableOutput = None,
     audit: AuditFile = None,
     by: By = None,
-    contrast: Annotated[
-        list[str] | None, audit_option("A,B", "Give group A's mean minus group B's instead.")
-    ] = None,
+    contrast: auditing.Contrast = None,
     items: ItemsFile = None,
     level: Level = 0.9,
 ) -> None:
@@ -28,9 +27,7 @@ def command(
 
     from blindspot_pp.labels.files import check_table_names, write_table
 
-    pair = split(contrast)
-    if pair and (by is None or len(pair) != 2):
-        raise ValueError("--contrast takes two groups of the column --by, as in --contrast A,B")
+    pair = auditing.contrasted(contrast, by)
     if by is not None:
         auditing.require_audit(audit, labels, "--by", scores=True)
     check_table_names(output, extras.annotators_output)

@@ -1,11 +1,10 @@
 """`blindspot-pp shares`: from files of labels and an audit to class shares with intervals."""
 
-from typing import Annotated
-
 from blindspot_pp.cli import auditing
-from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level, audit_option
+from blindspot_pp.cli.auditing import AuditFile, By, ItemsFile, Level
 from blindspot_pp.cli.job import Job
-from blindspot_pp.cli.reading import LabelFiles, Model, TableOutput, option_groups, split
+from blindspot_pp.cli.options import TableOutput, option_groups
+from blindspot_pp.cli.reading import LabelFiles, Model
 
 
 @option_groups
@@ -14,9 +13,7 @@ def command(
     model: Model,
     audit: AuditFile = None,
     by: By = None,
-    contrast: Annotated[
-        list[str] | None, audit_option("A,B", "Give group A's shares minus group B's instead.")
-    ] = None,
+    contrast: auditing.Contrast = None,
     items: ItemsFile = None,
     level: Level = 0.9,
     output: TableOutput = None,
@@ -25,9 +22,7 @@ def command(
     from blindspot_pp.labels.files import check_table_names, write_table
 
     auditing.require_audit(audit, labels, "shares")
-    pair = split(contrast)
-    if pair and (by is None or len(pair) != 2):
-        raise ValueError("--contrast takes two groups of the column --by, as in --contrast A,B")
+    pair = auditing.contrasted(contrast, by)
     check_table_names(output)
     job = Job.read(labels, model)
     groups = job.groups(by, items)

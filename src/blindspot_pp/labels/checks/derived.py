@@ -75,16 +75,16 @@ def without_totals(grid: Grid, counts: np.ndarray) -> Grid:
     last = counts[:, -1:]
     if counts.shape[1] > 1 and np.array_equal(last.ravel(), counts[:, :-1].sum(axis=1)):
         caption = grid.ids and grid.ids.values[grid.ids.codes[-1]]
-        if counts.shape[1] > 3 or _is_hint(caption):
+        if counts.shape[1] > 3 or _names_a_summary(caption):
             grid.notes.append(f"skipped {grid.place(-1)}, which holds totals")
             grid, counts = grid.only_rows(grid.rows < grid.rows[-1]), counts[:, :-1]
     sample = counts[:, :: 1 + counts.shape[1] // _SAMPLE_ROWS]
     for at in [*range(max(1, len(counts) - 3), len(counts)), 0]:
         others = sample[:at] if at else sample[1:]
         is_telling = len(others) > 1 and np.count_nonzero((others > 0).sum(axis=0) > 1) > 2
-        if len(others) and (is_telling or _is_hint(grid.names[at])):
+        if len(others) and (is_telling or _names_a_summary(grid.names[at])):
             summaries = [others.sum(axis=0)]
-            if _is_hint(grid.names[at]) or sample.shape[1] > _EDGE:
+            if _names_a_summary(grid.names[at]) or sample.shape[1] > _EDGE:
                 summaries += [others.max(axis=0), others.argmax(axis=0)]
             if sample[at].any() and any(np.array_equal(sample[at], s) for s in summaries):
                 grid = grid.skipping([grid.names[at]], " computed from the others")
@@ -113,7 +113,7 @@ def _is_derived(
         needed = _TELLING_IF_NAMED_ALIKE if stems[0] in stems[1:] else _TELLING
         return bool(_surprise(others, tally, is_clear, tie_breaker) >= needed)
 
-    stands_out = _is_hint(name) and not all(map(_is_hint, names))
+    stands_out = _names_a_summary(name) and not all(map(_names_a_summary, names))
     breaks_pattern = len(set(stems[1:])) == 1 and stems[0] != stems[1]
     stands_out |= breaks_pattern and len(others) > 2 and contested.any()
 
@@ -182,7 +182,7 @@ def _sums_up(grid: Grid, row: int, n_above: int, numbers: np.ndarray, is_used: n
     cells = cells[filled := cells >= 0]
     given = numbers[cells]
     is_own = ~is_used[cells] & np.isfinite(given)
-    if not len(cells) or not (is_own.any() or _is_hint(caption)):
+    if not len(cells) or not (is_own.any() or _names_a_summary(caption)):
         return False
     above = above[filled]
     earlier = [text(values[code]) for code in codes[:n_above][-_EDGE:] if code >= 0]
@@ -199,7 +199,7 @@ def _sums_up(grid: Grid, row: int, n_above: int, numbers: np.ndarray, is_used: n
         return is_odd and (
             matches or all(t[c] == t.max() for c, t in zip(cells, tallies, strict=True))
         )
-    if _is_hint(caption):
+    if _names_a_summary(caption):
         return True
     return bool((matches or is_foreign) and (is_odd or is_inexact or (matches and n_above > 9)))
 
@@ -227,7 +227,7 @@ def _numbers(values: list[Any]) -> np.ndarray:
     return np.where(np.abs(numbers) < 1e100, numbers, np.nan)
 
 
-def _is_hint(name: Any) -> bool:
+def _names_a_summary(name: Any) -> bool:
     return isinstance(name, str) and re.search(SUMMARY_WORD, name) is not None
 
 

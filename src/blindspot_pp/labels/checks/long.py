@@ -96,7 +96,7 @@ class LongTable:
         shape = len(who.values) + 1, len(item.values) + 1
         if shape[0] * shape[1] > _MOST_CELLS:
             return None
-        hints = _hints(who.values), _hints(item.values)
+        hints = _named_like_summaries(who.values), _named_like_summaries(item.values)
         if not any(hint.any() for hint in hints):
             return None
         columns, rows = (np.argsort(hint, kind="stable") for hint in hints)
@@ -140,7 +140,7 @@ def refuse_unread(spare: Iterable[Any]) -> None:
         )
 
 
-def _hints(ids: pd.Index) -> np.ndarray:
+def _named_like_summaries(ids: pd.Index) -> np.ndarray:
     if ids.inferred_type not in ("string", "mixed-integer"):
         return np.zeros(len(ids), dtype=bool)
     return np.asarray(ids.astype(str).str.contains(derived.SUMMARY_WORD), dtype=bool)

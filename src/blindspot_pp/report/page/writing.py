@@ -22,7 +22,6 @@ from blindspot_pp.report.wording import shown
 from blindspot_pp.scales.result import Scores
 from blindspot_pp.storage import atomic_write
 
-_MOST_NOTES = 20
 _TABLE_BYTES = 4_000_000  # for the annotators' table, or for all questions' sections
 
 
@@ -59,7 +58,7 @@ def html_report(
     if isinstance(result, Scores):
         if truth is not None:
             raise ValueError("a report on scores takes no truth; pass known scores as audit=")
-        notes = list(dict.fromkeys([*notes, *result.data.notes]))[:_MOST_NOTES]
+        notes = [*notes, *result.data.notes]
         parts = [_render("scores.html", title=title, notes=notes, **scores.page(result, by, level))]
     elif isinstance(result, QuestionResults):
         results = list(result.by_question.values())
@@ -109,7 +108,7 @@ def _about(
     return _render(
         "page.html",
         title=title,
-        notes=list(dict.fromkeys([*notes, *result.data.notes]))[:_MOST_NOTES],
+        notes=[*notes, *result.data.notes],
         summary=result.summary(),
         method=parts_of(result)[0].method.name,
         multi=isinstance(result, MultiResult),
@@ -161,22 +160,26 @@ def _about_questions(
         articles.append(questions.as_article(part, number))
     overview = questions.overview(results, len(articles))
     return [
-        _render("questions.html", title=title, notes=notes[:_MOST_NOTES], **overview),
+        _render("questions.html", title=title, notes=notes, **overview),
         *articles,
     ]
 
 
 def _render(name: str, **values: Any) -> str:
-    return _template(name).render(values)
+    return _environment().get_template(name).render(values)
 
 
 @cache
-def _template(name: str) -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(shown=shown, counted=counted, percent=sections.percent)
-    return environment.from_string(_asset(name))
+    return environment
 
 
 def _asset(name: str) -> str:

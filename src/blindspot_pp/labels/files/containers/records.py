@@ -125,7 +125,7 @@ def _plain_table(data: bytes, first_line: str) -> pa.Table | None:
 def _packed(values: list[Any]) -> Any:
     with suppress(OverflowError, UnicodeError):
         if set(map(type, values)) in ({str}, {int}):
-            return pa.array(values, pa.string() if type(values[0]) is str else pa.int64())
+            return pa.array(values, cells.PLAIN_TYPES[type(values[0])])
     return values
 
 

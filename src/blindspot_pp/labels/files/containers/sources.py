@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from blindspot_pp.labels.files.containers import typed
-from blindspot_pp.labels.files.containers.limits import ALWAYS_UNPACKED, MAX_BYTES, check_unpacked
+from blindspot_pp.labels.files.containers.limits import ALWAYS_UNPACKED, check_unpacked
 from blindspot_pp.labels.files.options import Options
 from blindspot_pp.labels.files.sheet import Shape, Sheet
 from blindspot_pp.notices import listing
@@ -146,9 +146,8 @@ def _content(source: Any) -> bytes | Path:
         data = getattr(sys.stdin, "buffer", sys.stdin).read()
     elif (path := Path(source).expanduser()).is_dir() or (path.is_file() and _is_parquet(path)):
         return path
-    elif path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"it holds over {MAX_BYTES >> 30} GB, the limit; save it as Parquet")
     else:
+        check_unpacked(size := path.stat().st_size, size)
         data = path.read_bytes()
     data = data.encode() if isinstance(data, str) else data
     return _unpacked(data) if data.startswith(b"\x1f\x8b") else data
