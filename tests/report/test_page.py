@@ -175,3 +175,16 @@ def test_in_a_browser_the_page_sorts_opens_matrices_and_fits_a_phone(planted, tm
     assert seen["matrix"] == pytest.approx(100 * result.confusion.loc["w15"].data.ravel(), abs=0.51)
     assert seen["overflow"] == [0, 0]
     assert seen["title"] == MARKUP
+
+
+def test_with_several_choices_a_flagged_annotator_is_named_once():
+    rng = np.random.default_rng(0)
+    truth = rng.random((200, 2)) < 0.5
+    rows = [
+        (item, who, [c for c, on in zip("xy", own ^ (rng.random(2) < slips), strict=True) if on])
+        for who, slips in {"ann": 0.05, "bob": 0.05, "cy": 0.05, "dee": 0.5}.items()
+        for item, own in enumerate(truth)
+    ]
+    table = pd.DataFrame(rows, columns=["item", "annotator", "label"])
+    page = html_report(aggregate(Labels.from_long(table, multi=True)))
+    assert "<b><bdi>dee</bdi></b> (<bdi>x, y</bdi>)" in page

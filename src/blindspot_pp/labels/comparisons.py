@@ -127,7 +127,7 @@ class Comparisons:
     @property
     def sizes(self) -> str:
         """In words, how many comparisons, items, annotators and ties there are."""
-        line = f"{counted(len(self.left), 'comparison')} of {counted(len(self.items), 'item')}"
+        line = f"{len(self.left):,} among {counted(len(self.items), 'item')}"
         if len(self.annotators):
             line += f" by {counted(len(self.annotators), 'annotator')}"
         return f"{line}, with {counted(int(np.sum(self.outcome == TIE)), 'tie')}"

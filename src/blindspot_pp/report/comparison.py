@@ -4,6 +4,7 @@ from itertools import cycle
 
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from blindspot_pp.aggregation import bayes
 from blindspot_pp.aggregation.comparison import Comparison
@@ -28,8 +29,10 @@ def plot_comparison(comparison: Comparison) -> Figure:
     if len(classes) == 2:
         shown = [positive_class(result)]
 
-    n_columns, n_rows = min(len(shown), _COLUMNS), -(-len(shown) // _COLUMNS)
-    figure = Figure((max(6, 3.5 * n_columns), 2.6 * n_rows + 0.8), layout="constrained")
+    n_rows = -(-len(shown) // _COLUMNS)
+    n_columns = -(-len(shown) // n_rows)
+    layout = ConstrainedLayoutEngine(w_pad=0.2, h_pad=0.1)
+    figure = Figure((max(6, 3.5 * n_columns), 2.6 * n_rows + 0.8), layout=layout)
     for place, k in enumerate(shown, 1):
         axes = figure.add_subplot(n_rows, n_columns, place)
         draws = result.posterior["prior"].to_numpy()[..., k].ravel().astype(float)

@@ -219,6 +219,7 @@ def test_other_options_are_another_question_but_shuffled_ones_are_not():
         with pytest.raises(ValueError, match="several questions"):
             read(*prodigy(*tasks))
     assert read(*prodigy(choice("a", "b"), choice("b", "a"))).labels.votes().tolist() == [[1, 1]]
+    assert read(*prodigy(choice("é", "b"), choice("e\u0301", "b"))).labels.votes().tolist() == [[2]]
 
 
 @pytest.mark.parametrize(

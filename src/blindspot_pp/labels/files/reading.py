@@ -46,8 +46,9 @@ class Reading:
         labels = self.labels
         who = ", pooled" if labels.pooled else f" by {counted(len(labels.annotators), 'annotator')}"
         noun = "value" if labels.classes.dtype.kind == "f" else "class"
+        n_labels = next(iter(labels.choices.values()), labels).n_labels  # several choices are one
         first = (
-            f"read {counted(labels.n_labels, 'label')} on {counted(len(labels.items), 'item')}"
+            f"read {counted(n_labels, 'label')} on {counted(len(labels.items), 'item')}"
             f"{who} ({', '.join(self.formats)} format), in "
             f"{counted(len(labels.classes), noun)}: {listing(labels.classes)}"
         )

@@ -1,6 +1,8 @@
 """What the page says about annotators. Their table is the one part that needs a byte budget."""
 
 import base64
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,12 +22,22 @@ _MOST_ADVICE = 6
 def advice(result: Result | MultiResult) -> dict[str, Any]:
     """The flagged annotators of each kind, those with the most labels first."""
     table = result.annotators.sort_values("labels", ascending=False, kind="stable")
+
+    def named(rows: Iterable[Any]) -> list[tuple[Any, list[Any]]]:
+        """Each annotator once, with the classes concerned if an answer may hold several."""
+        if not isinstance(result, MultiResult):
+            return [(annotator, []) for annotator in rows]
+        classes = defaultdict(list)
+        for choice, annotator in rows:
+            classes[annotator].append(choice)
+        return list(classes.items())
+
     return {
         "count": table.index[_is_flagged(table)].get_level_values("annotator").nunique(),
         "total": len(result.data.annotators),
-        "spammers": list(table.index[table["spammer"]]),
-        "inverted": list(table.index[table["inverted"]]),
-        "groups": [list(members) for members in groups_of(table)],
+        "spammers": named(table.index[table["spammer"]]),
+        "inverted": named(table.index[table["inverted"]]),
+        "groups": [named(members) for members in groups_of(table)],
         "most": _MOST_ADVICE,
     }
 

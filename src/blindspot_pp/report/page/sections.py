@@ -104,7 +104,7 @@ def scores(result: AnyResult, truth: Any) -> Section:
 def _rows(result: AnyResult, positions: np.ndarray, rank: np.ndarray) -> list[Section]:
     """The items of lowest `rank`, each with its answer and its votes."""
     positions = positions[np.argsort(rank, kind="stable")[:_MOST_ITEMS]]
-    data, rows = result.data, []
+    data, is_known, rows = result.data, result._is_known, []
     for position, item in zip(positions, result.items.iloc[positions].itertuples(), strict=True):
         entries = slice(*data.offsets[position : position + 2])
         repeats = None if data.count is None else data.count[entries]
@@ -119,6 +119,7 @@ def _rows(result: AnyResult, positions: np.ndarray, rank: np.ndarray) -> list[Se
                 "answer": answer,
                 "confidence": item.confidence,
                 "tie": item.tie,
+                "known": is_known[position],
                 "predicted": getattr(item, "predicted", False),
                 "model_label": getattr(item, "model_label", None),
                 "votes": [(data.classes[code], votes[code]) for code in leaders[:_MOST_VOTES]],

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from blindspot_pp.labels.checks.spellings import text
+from blindspot_pp.labels.checks.spellings import neat, text
 from blindspot_pp.labels.files.cleaning import cells
 from blindspot_pp.labels.files.gathering import (
     Response,
@@ -106,8 +106,8 @@ def _shared_start(ids: set[str]) -> int:
 
 
 def _ids_and_texts(choices: Iterable[dict[str, Any]]) -> tuple[str, str]:
-    ids = sorted(text(choice["id"]) for choice in choices)
-    return "/".join(ids), "/".join(sorted(f"{c['id']}={c.get('text') or ''}" for c in choices))
+    pairs = sorted((neat(choice["id"]), neat(choice.get("text"))) for choice in choices)
+    return "/".join(id for id, _ in pairs), "/".join(map("=".join, pairs))
 
 
 def _questions_and_parts(tasks: pd.DataFrame, options: Options) -> tuple[list[str], list[Any]]:
