@@ -43,8 +43,10 @@ def ratings(data) -> None:
         found = np.mean(audits, axis=0) if audits else [np.nan] * 3
         rows[name] = [plain.corr(truth), result.scores.corr(truth), *found]
     table = pd.DataFrame(rows).T
-    table.loc["Mean"] = table.mean()
-    header = ["Ratings", "r: mean", "`score`", "RMSE: line", "`score`", "`means` covers"]
+    mean, source = table.mean(), table.index.str.extract("(.*summeval|hanna|snow|.*)")[0].to_numpy()
+    table = table.groupby(source).mean().rename(lambda s: f"{s} ({np.sum(source == s)})")
+    table.loc["All"] = mean
+    header = ["Source (sets)", "r: mean", "`score`", "RMSE: line", "`score`", "`means` covers"]
     print_table(header, ([name, *map(figure, row)] for name, row in table.iterrows()))
 
 
