@@ -104,7 +104,7 @@ def test_a_gpus_tiles_round_no_worse_than_a_cpus(gpu_tiles):
     """Equal terms round the same way each time: one running sum of these is off by 0.2%."""
     n_items = 300_000
     patterns = find_patterns(as_labels([[0, 1]]))._replace(weight=np.array([n_items])).one_by_one()
-    assert next(tiles.pack(patterns, 2, 2))[0].cells.shape[1] > 100_000
+    assert tiles.pack(patterns, 2, 2)[0][0].cells.shape[1] > 100_000
     even = DawidSkene(np.zeros((2, 2), np.float32), np.log([0.3, 0.7], dtype=np.float32))
     totals = sweep.Tiled(patterns, 2, 2).totals(even)
     np.testing.assert_allclose(totals.labels, n_items * np.array([[0.3, 0.7]] * 2), rtol=5e-5)
