@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from blindspot_pp.aggregation.engine.kernel import IMPOSSIBLE, AnyArray, posterior
+from blindspot_pp.aggregation.engine.kernel import IMPOSSIBLE, AnyArray, floored_log, posterior
 from blindspot_pp.aggregation.engine.parameters import Items, Parameters
 from blindspot_pp.aggregation.methods.dependence import Dependence, effective_count
-from blindspot_pp.aggregation.methods.majority import Votes
 
 
 class Tempered(Parameters, kind="tempered"):
@@ -73,13 +72,14 @@ class Tempered(Parameters, kind="tempered"):
         )
 
     def posterior(self, items: Items) -> tuple[Array, Array]:
-        return lax.cond(self.is_vote, Votes(self.table).posterior, self._tempered, items)
-
-    def _tempered(self, items: Items) -> tuple[Array, Array]:
-        size = (jnp.take(items.evidence, self.range_class, axis=1) + self.prior_range) / self.unit
-        temperature = (1 + self.overlap * jnp.maximum(size - 1, 0)) ** self.exponent
-        joint = (items.evidence + self.log_prior[None]) / temperature[:, None]
+        joint = lax.cond(self.is_vote, floored_log, self._tempered, items.evidence)
         return posterior(joint, items.log_prior)
+
+    def _tempered(self, evidence: Array) -> Array:
+        ranges = lax.dynamic_index_in_dim(evidence, self.range_class, axis=1)
+        size = (ranges + self.prior_range) / self.unit
+        temperature = (1 + self.overlap * jnp.maximum(size - 1, 0)) ** self.exponent
+        return (evidence + self.log_prior[None]) / temperature
 
     def effective_count(self, count: AnyArray) -> AnyArray:
         return effective_count(count, self.repeat_correlation)
