@@ -8,7 +8,7 @@ import sys
 import threading
 
 _SECONDS_TO_TIDY_UP = 3
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def main() -> None:

@@ -34,6 +34,7 @@ def _sums(terms: Terms, n_groups: int, rows: Any, *tables: jax.Array) -> jax.Arr
     n_rows = len(rows[0])
     size = min(max(_BLOCK, 1 << n_groups.bit_length()), n_rows & -n_rows)
 
+    @partial(jax.jit, inline=True)  # so that its shape and its loop share one trace
     def of_block(block: Any) -> jax.Array:
         group, values = terms(block, *tables)
         return jax.ops.segment_sum(jnp.stack(values, 1), group, n_groups, mode="promise_in_bounds")
