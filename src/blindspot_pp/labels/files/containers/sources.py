@@ -169,8 +169,6 @@ def _utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
 
     guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
     encoding = None if guess == "UTF-8-SIG" else encoding  # a byte order mark leaves no doubt
-    if encoding is None and guess in ("ascii", "utf-8") and data[-1:].isascii():
-        return data, []  # every byte has been checked, unless a last character is cut short
     try:
         decoded = data.decode(encoding or guess or "utf-8").encode()
     except (UnicodeError, LookupError) as error:
