@@ -1,11 +1,15 @@
+from functools import cache
+
 import gymnasium
 import jax
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from blindspot_pp.teaching import Agent
+from blindspot_pp.domains import END
+from blindspot_pp.teaching import TASKS, Agent, Teacher, simulate
 from blindspot_pp.teaching.reliability import prior_from_returns, refit, support
+from blindspot_pp.teaching.routes import Steps, check_advice
 from blindspot_pp.teaching.tally import Tally
 
 PLANTED = np.array([0.9, 0.2, 0.2, 0.5])
@@ -109,3 +113,40 @@ def test_a_teacher_whom_no_reward_backs_loses_the_benefit_of_the_doubt():
     env = gymnasium.make("FrozenLake-v1", desc=["SFFH", "FFFF"], is_slippery=False)
     _, ratings = taught(env, int, lambda _, action: action == 2, 60, seed=0)
     assert 0.5 < ratings[-1] < 0.65 < ratings[5]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_advice_is_refuted_where_a_walk_along_it_circles_or_is_beaten(seed):
+    rng, shape = np.random.default_rng(seed), (12, 3)
+    following, reward = rng.integers(-3, 12, shape).clip(END), -1.0 - rng.integers(5, size=shape)
+    steady, evidence = rng.random(shape) < 0.9, rng.normal(size=shape).astype(np.float32)
+    steps = Steps(np.ones(shape, bool), steady, reward.astype(np.float32), following)
+    best, check = np.full(12, -np.inf, np.float32), jax.jit(check_advice)
+    for _ in range(13):
+        best, _, refuted = map(np.array, check(steps, evidence, best, 1.0))
+
+    @cache
+    def known_return(place, left):
+        if place == END or not left:
+            return 0 if place == END else -np.inf
+        ahead = [known_return(after, left - 1) for after in following[place]]
+        return (reward[place] + ahead).max(where=steady[place], initial=-np.inf)
+
+    for start in range(12):
+        place, route = start, []
+        while (
+            place != END and len(route) < 30 and steady[pair := (place, evidence[place].argmax())]
+        ):
+            place, route = following[pair], [*route, pair]
+        beaten = place == END and sum(reward[pair] for pair in route) < known_return(start, 13)
+        weakest = min((abs(evidence[pair]) for pair in route), default=0)
+        assert best[start] == known_return(start, 13)
+        assert refuted[start] == (weakest if beaten or len(route) == 30 else -np.inf)
+
+
+def test_a_teacher_who_is_wrong_in_one_region_is_no_worse_than_none():
+    def area(teacher):
+        return simulate("cup-pushing", "reliability", teacher, runs=30).area.mean()
+
+    assert area(Teacher(region=TASKS["cup-pushing"]().confusing)) > 500  # Q-learning has 280
+    assert area(Teacher()) > 6500

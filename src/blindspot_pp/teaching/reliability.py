@@ -5,6 +5,9 @@ a label. Labels alone cannot tell right teachers from wrong ones: turning every 
 reliability around, the *mirror*, fits them equally well. Three things weigh on that choice:
 teachers are right more often than not; the learner's estimates of return, as far as they are free
 of luck; and whole episodes in which it tried the mirror.
+
+A teacher who is wrong in one region fits neither reading. Its advice then leads in circles or to
+bad endings (see `routes`). From then on it counts only where the best known route confirms it.
 """
 
 from dataclasses import dataclass
@@ -18,9 +21,10 @@ from blindspot_pp.aggregation.engine import kernel
 from blindspot_pp.domains import END
 from blindspot_pp.domains.q_learning import Memory
 from blindspot_pp.teaching.learner import Pupil
+from blindspot_pp.teaching.routes import Steps, check_advice
 from blindspot_pp.teaching.tally import Tally
 
-_STRANGER = 0.7  # the reliability of a teacher who has not yet given feedback
+_UNTESTED = 0.7  # the reliability of a teacher who has not yet given feedback
 _GOOD_FAITH = 2.0  # the log odds that a teacher who never wavers is right, not wrong
 _PRIOR_ODDS = 3.0  # returns alone move a pair's log odds by less than this
 _NEGLIGIBLE = 0.1  # a gap in return counts for little below this share of the whole range
@@ -32,6 +36,7 @@ _TRIAL_EVERY = 3
 # Without this floor, reward could never overrule such a teacher. It sinks as luck grows.
 _DOUBT = 0.01
 _DOUBT_POWER = 1000
+_REFUTATIONS = 3  # episodes in which all its advice is refuted, to halve a reading's weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,21 +56,29 @@ class ReliabilityShaping(Pupil):
             varied=jnp.zeros(pairs, bool),  # whether its outcome has ever changed
             reward=jnp.zeros(pairs, jnp.float32),
             following=jnp.full(pairs, END, jnp.int32),
+            best_known=jnp.full(n_observations, -jnp.inf, jnp.float32),
+            confirmed=jnp.zeros(n_observations, bool),  # by a route that beats the Q values
         )
         return memory.with_counters(
-            estimate=jnp.full(n_teachers, _STRANGER, jnp.float32),  # the likelier of it and mirror
-            reliability=jnp.full(n_teachers, _STRANGER, jnp.float32),  # the mean over both
+            estimate=jnp.full(n_teachers, _UNTESTED, jnp.float32),  # the likelier of it and mirror
+            reliability=jnp.full(n_teachers, _UNTESTED, jnp.float32),  # the mean over both
             luck=jnp.float32(0),  # the share of repeated pairs whose outcome has varied
             unsupported=jnp.int32(0),  # episodes in a row after which returns did not back it
             trial=jnp.bool_(False),  # whether this episode follows the mirror
+            refuted=jnp.zeros(2, jnp.float32),  # episodes' worth of refuted advice, by reading
             earnings=jnp.zeros((2, 3), jnp.float32),  # see `_with_episode`
         )
 
     def chances(self, row: Memory, q: Array, legal: Array, attended: Array) -> Array:
-        bad, good = _evidence(row.tables["feedback"], row.counters["estimate"]).T
-        log_good = jax.nn.log_sigmoid(jnp.where(row.counters["trial"], bad - good, good - bad))
-        floor = jnp.log(_DOUBT) * (1 + _DOUBT_POWER * row.counters["luck"] ** 2)
-        return self._boltzmann(q, legal, jnp.logaddexp(floor, log_good))
+        counters = row.counters
+        bad, good = _evidence(row.tables["feedback"], counters["estimate"]).T
+        log_good = jax.nn.log_sigmoid(jnp.where(counters["trial"], bad - good, good - bad))
+        unsteadiness = 1 + _DOUBT_POWER * counters["luck"] ** 2
+        advice = jnp.logaddexp(jnp.log(_DOUBT) * unsteadiness, log_good)
+        refuted = counters["refuted"][counters["trial"].astype(jnp.int32)] / unsteadiness
+        heed = jax.nn.sigmoid(2 * (_REFUTATIONS - refuted))
+        heed = jnp.where(row.tables["confirmed"] & ~counters["trial"], 1, heed)
+        return self._boltzmann(q, legal, heed * advice)
 
     def observe(self, row: Memory, action: Array, reward: Array, following: Array) -> Memory:
         was, taken = row.tables, jnp.arange(row.tables["tries"].size) == action
@@ -76,7 +89,7 @@ class ReliabilityShaping(Pupil):
 
     def end_episode(self, memory: Memory, q: Array, earned: Array) -> Memory:
         @sequential_vmap  # XLA sums over short axes four times as fast one run at a time
-        def updated(tables: dict, q: Array, counters: dict, earned: Array) -> dict:
+        def updated(tables: dict, q: Array, counters: dict, earned: Array) -> tuple[dict, dict]:
             # A pair's own Q value sinks from its start at 0 with every use, which would count
             # against whatever the teacher recommends. Looking one step ahead avoids that.
             value = jnp.where(tables["legal"], q, -jnp.inf).max(axis=1)
@@ -85,10 +98,12 @@ class ReliabilityShaping(Pupil):
             prior = prior_from_returns(tables["reward"] + self.discount * ahead, tries > 0)
             repeated = jnp.maximum((tries > 1).sum(), _ENOUGH_REPEATED)
             luck = 1 - ((tries > 1) & ~tables["varied"]).sum() / repeated
-            return _reconsider(tables["feedback"], prior, luck, counters, earned)
+            counters = _reconsider(tables["feedback"], prior, luck, counters, earned)
+            return _checked(tables, counters, value, self.discount)
 
         memory = super().end_episode(memory, q, earned)
-        return memory.with_counters(**updated(memory.tables, q, memory.counters, earned))
+        tables, counters = updated(memory.tables, q, memory.counters, earned)
+        return memory.with_tables(**tables).with_counters(**counters)
 
     def _note(self, row: Memory, taken: Array, legal: Array, attended: Array) -> Memory:
         return super()._note(row, taken, legal, attended).with_tables(legal=legal)
@@ -117,7 +132,7 @@ def refit(feedback: Tally, prior: Array, reliability: Array) -> Array:
         right, given = jnp.trace(confusion, axis1=1, axis2=2), confusion.sum(axis=(1, 2))
         # The limits only matter after millions of labels, when float32 would round to 0 or 1.
         share = jnp.clip((1 + right) / (2 + given), 1e-6, 1 - 1e-6)
-        reliability = jnp.where(given > 0, share, _STRANGER)
+        reliability = jnp.where(given > 0, share, _UNTESTED)
     return reliability
 
 
@@ -152,7 +167,23 @@ def _reconsider(feedback: Tally, prior: Array, luck: Array, was: dict, earned: A
         "unsupported": unsupported,
         "trial": due & (unsupported % _TRIAL_EVERY == 0) & (by_episodes < 1),
         "earnings": jnp.where(turn, earnings[::-1], earnings),
+        "refuted": jnp.where(turn, was["refuted"][::-1], was["refuted"]),
     }
+
+
+def _checked(tables: dict, counters: dict, value: Array, discount: float) -> tuple[dict, dict]:
+    """What following the advice shows. `value` is each observation's best Q value."""
+    tries = tables["tries"]
+    steady = (tries > 0) & ~tables["varied"]
+    steps = Steps(tables["legal"], steady, tables["reward"], tables["following"])
+    bad, good = _evidence(tables["feedback"], counters["estimate"]).T
+    found = check_advice(steps, (good - bad).reshape(tries.shape), tables["best_known"], discount)
+    # A mistake in advice that rests on little feedback is likelier a slip, which more will mend.
+    confusion = jax.nn.sigmoid(found.refuted + jnp.log(_DOUBT))
+    visits = tries.sum(axis=1).astype(jnp.float32)
+    refuted = counters["refuted"].at[0].add(confusion @ visits / jnp.maximum(visits.sum(), 1))
+    checked = {"best_known": found.best, "confirmed": found.confirmed & (found.best > value)}
+    return checked, counters | {"refuted": refuted}
 
 
 def _with_episode(earnings: Array, trial: Array, earned: Array) -> Array:
