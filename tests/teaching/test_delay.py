@@ -24,13 +24,13 @@ def success(reaction, seed):
     return np.mean(rewards[-20:])
 
 
-@pytest.mark.parametrize("reaction", [(2, 2), (1, 3)])
+@pytest.mark.parametrize("reaction", [(2, 2), (1, 3), None])
 def test_feedback_two_steps_late_still_teaches(reaction):
     assert np.median([success(reaction, seed) for seed in range(5)]) >= 0.8
 
 
 def test_a_known_delay_names_one_action_even_after_the_episode_is_over():
-    delays = Delays(2, 2)
+    delays = Delays((2, 2))
     for row in range(4):
         delays.taken((row, 0))
     heard = [delays.hear(1, over=True) for _ in range(4)]
@@ -39,7 +39,7 @@ def test_a_known_delay_names_one_action_even_after_the_episode_is_over():
 
 def test_hindsight_finds_planted_opinions_through_a_varying_delay():
     rng = np.random.default_rng(0)
-    delays, opinions, rows = Delays(1, 3), rng.choice([-1, 1], 10), rng.integers(10, size=900)
+    delays, opinions, rows = Delays((1, 3)), rng.choice([-1, 1], 10), rng.integers(10, size=900)
     net = np.zeros(10)
     for step, row in enumerate(rows):
         delays.taken((row, 0))
@@ -49,3 +49,15 @@ def test_hindsight_finds_planted_opinions_through_a_varying_delay():
     for (about, _), (down, up) in delays.revise():
         net[about] += up - down
     assert np.sign(net).tolist() == opinions.tolist()
+
+
+@pytest.mark.parametrize("error", [0, 0.3, 0.5])
+def test_a_prompt_teacher_is_never_taken_to_be_late(error):
+    rng = np.random.default_rng(0)
+    delays, opinions, row = Delays(None), rng.choice([-1, 1], 20), 0
+    for step in range(1500):
+        row = (row + rng.choice([0, 1, 1, 1, 2])) % 20
+        delays.taken((row, 0))
+        sign = opinions[row] * (-1 if rng.random() < error else 1)
+        assert delays.hear(sign, over=False) == [((row, 0), 1)]
+        assert step % 10 or not delays.revise()

@@ -36,7 +36,8 @@ class Agent:
 
     Args:
         teachers: A name for each teacher.
-        reaction: The least and most steps by which feedback comes late.
+        reaction: The least and most steps by which feedback comes late. Left out, a teacher is
+            taken to be prompt unless the feedback shows a delay, of up to 4 steps.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class Agent:
         action_space: spaces.Space,
         *,
         teachers: Sequence[Hashable] = ("teacher",),
-        reaction: tuple[int, int] = (0, 0),
+        reaction: tuple[int, int] | None = None,
         seed: int | None = 0,
     ) -> None:
         self.learner = as_learner(learner)
@@ -58,8 +59,8 @@ class Agent:
         if isinstance(teachers, str | int) or not 0 < len(teachers) == len(set(teachers)):
             raise ValueError(f"teachers is {teachers!r}; give a list of different names")
         self._teachers = list(teachers)
-        least, most = require_window("reaction", reaction)
-        self._delays = [Delays(least, most) for _ in teachers] if most else []
+        window = None if reaction is None else require_window("reaction", reaction)
+        self._delays = [] if window == (0, 0) else [Delays(window) for _ in teachers]
         self._space = observation_space
         self._actions = _members(action_space)
         self._rng = np.random.default_rng(seed)
@@ -116,7 +117,7 @@ class Agent:
     def feedback(self, sign: int, teacher: Hashable = None) -> None:
         """Approve (+1) or disapprove (-1) of the last action chosen. 0 is silence.
 
-        With a `reaction`, it is about one of the actions that many steps before the last.
+        From a late teacher, it is about one of the actions before the last.
         """
         if isinstance(sign, bool | np.bool_) or sign not in (-1, 0, 1):
             raise ValueError(f"feedback is {sign!r}; give +1 to approve, -1 to disapprove, or 0")

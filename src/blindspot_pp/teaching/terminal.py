@@ -27,7 +27,8 @@ def teach_in_terminal(
     if not isinstance(learner, Pupil):
         raise ValueError("plain Q-learning takes no feedback; choose another learner to teach")
     domain = task.domain
-    agent = Agent(learner, Discrete(domain.n_states), Discrete(domain.n_actions), seed=seed)
+    spaces = Discrete(domain.n_states), Discrete(domain.n_actions)
+    agent = Agent(learner, *spaces, reaction=(0, 0), seed=seed)  # the lesson waits for each answer
     rng = np.random.default_rng([seed, 1])
     returns: list[float] = []
     attended = steps = 0
