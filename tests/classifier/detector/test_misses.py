@@ -57,6 +57,7 @@ def test_a_calibration_lasts_through_saving_and_until_the_next_fit(guard, tmp_pa
 
 def test_calibration_refuses_what_cannot_back_a_promise(guard):
     points, mistakes, ids = few = episodes(np.random.default_rng(1), 20)
+    before = guard.threshold_
     with pytest.raises(ValueError, match=r"episodes with a correction.* needs 45;"):
         guard.calibrate(*few)
     with pytest.raises(ValueError, match="was fitted on these episodes"):
@@ -65,7 +66,28 @@ def test_calibration_refuses_what_cannot_back_a_promise(guard):
         guard.calibrate(points, mistakes, None)
     with pytest.raises(ValueError, match="level is 90"):
         guard.calibrate(points, mistakes, ids, level=90)
+    assert guard.threshold_ == before
+
+
+def test_the_default_asks_more_where_that_saves_many_episodes_but_not_for_slips():
+    def log(seed, slip=0.0):
+        rng = np.random.default_rng(seed)
+        points = rng.random((10_000, 2))
+        chance = np.select([points[:, 0] > 0.97, points[:, 0] > 0.85], [0.9, 0.06], slip)
+        return points, rng.random(10_000) < chance, np.arange(10_000) // 100
+
+    def missed(detector):
+        points, mistakes, ids = log(1)
+        return len(np.unique(ids[mistakes & (detector.predict(points) == 0)])) / 100
+
+    points, mistakes, ids = log(0)
+    guard = BlindSpotDetector(constrained=True).fit(points, mistakes, episodes=ids)
+    assert missed(guard) < 0.25
+    assert guard.query_rate_ < 0.3
+    assert missed(guard.set_params(mistake_cost=10)) > 0.3
     assert guard.threshold_ == 0.1
+    guard.set_params(mistake_cost=None).fit(*log(0, slip=0.01)[:2], episodes=ids)
+    assert guard.query_rate_ < 0.4
 
 
 def test_too_few_corrections_leave_the_miss_rate_unknown():

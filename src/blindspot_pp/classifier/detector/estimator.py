@@ -11,9 +11,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from blindspot_pp.arguments import require_share, require_whole, require_window
-from blindspot_pp.audit.bounds import cases_needed, miss_threshold, upper_bound
-from blindspot_pp.classifier.detector import inputs, misses, saving
-from blindspot_pp.classifier.detector.deciding import QueryRates
+from blindspot_pp.audit.bounds import upper_bound
+from blindspot_pp.classifier.detector import inputs, saving
+from blindspot_pp.classifier.detector.decisions import misses
+from blindspot_pp.classifier.detector.decisions.thresholds import QueryRates, default_mistake_cost
+from blindspot_pp.classifier.detector.doubts import warn_of_doubts, warn_of_few_cases
 from blindspot_pp.classifier.detector.log import Log
 from blindspot_pp.classifier.detector.model import ALMOST_SURE, UNKNOWN, Fit
 from blindspot_pp.classifier.detector.noise import EXACT, MISMATCH
@@ -21,16 +23,8 @@ from blindspot_pp.classifier.detector.reading import Reading, read
 from blindspot_pp.classifier.detector.rules import Rule, find_rules
 from blindspot_pp.classifier.detector.suggesting import suggest
 from blindspot_pp.features.encoding import Encoding
-from blindspot_pp.notices import counted, warn
-from blindspot_pp.storage import (
-    fields_of,
-    pack_estimators,
-    read_archive,
-    unpack_estimators,
-    write_archive,
-)
-
-_ENOUGH_TO_JUDGE = 30  # labels of each kind, for the lack of a pattern to mean something
+from blindspot_pp.notices import warn
+from blindspot_pp.storage import read_archive, write_archive
 
 
 class BlindSpotDetector(ClassifierMixin, BaseEstimator):
@@ -55,7 +49,8 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         kinds of feedback it is the rate of the exact kind.
     mistake_cost, query_cost
         The costs of acting alone at a blind spot and of asking once. The detector asks where
-        P(blind spot) * mistake_cost > query_cost.
+        P(blind spot) * mistake_cost > query_cost. Left out, the cost of a mistake is 10, or more
+        if the few queries that this adds catch many of the log's exact mistakes.
     query_budget
         The share of steps on which to ask. If given, it decides instead of the costs.
     random_state
@@ -92,7 +87,7 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         reaction: tuple[int, int] | Literal[False] | None = None,
         classifier: Any = None,
         label_rate: float | None = None,
-        mistake_cost: float = 10.0,
+        mistake_cost: float | None = None,
         query_cost: float = 1.0,
         query_budget: float | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -131,11 +126,18 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         exact = self.constrained if exact is None else exact
         labels = inputs.labels(feedback if y is None else y, exact, episodes, len(table))
         names = inputs.column_names(getattr(self, "feature_names_in_", None), table.shape[1])
-        encoding = Encoding.of(table, names, target=labels[0])
+        encoding = Encoding.of(table, names, target=labels.unacceptable)
         log = Log.of(encoding.apply(table)[0], *labels)
         rng = check_random_state(self.random_state)
-        self._adopt(encoding, *read(log, reaction, rng=rng, **self._how()))
-        self._warn_of_doubts(log)
+        reading, fitted = read(log, reaction, rng=rng, **self._how())
+        self._adopt(encoding, reading, fitted)
+        warn_of_doubts(reading, fitted)
+        if self.budget_overrun_ > 0:
+            warn(
+                f"{self._rates.known_share:.1%} of the labelled steps are at observations labelled "
+                f"unacceptable. These are always flagged, which overruns the query budget of "
+                f"{self.query_budget:.1%}"
+            )
         return self
 
     def calibrate(
@@ -154,48 +156,40 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         have one that goes unflagged, if they are drawn like these. That threshold then decides in
         place of the costs and the budget, until the next fit.
 
-        After a fit with a reaction, runs of 1s are takeovers here too, unless `exact` says that
-        each 1 marks its own step. Any step of a takeover or of its window may be a mistake, so
-        all must be flagged: a reviewed log keeps the same promise with far fewer queries.
+        Each 1 must mark the very step of a mistake. After a fit with a reaction, `exact=True` has
+        to say so, since late takeovers cannot back a promise.
         """
-        probability, familiar = self._scored(observations)
+        array, familiar = self._encoded(observations)
         require_share("miss_rate", miss_rate)
         require_share("level", level)
         if episodes is None:
             raise ValueError("the promise is about episodes; give each row the id of its episode")
-        labels = inputs.labels(feedback, False, episodes, len(probability))
-        self._refuse_fitted(Log.of(self._encoded(observations)[0], *labels))
-        # Each row stands for itself, so that the log's order can be applied to the probabilities.
-        log = Log(probability[:, None], np.arange(len(probability)), *labels).by_episode()
         if self.reaction_ and not exact:
-            log = misses.with_suspects(log, self.reaction_)
-        flagged_at = np.where(familiar, probability, 1)[log.met]
-        scores = misses.case_scores(log, flagged_at)
-        lowest = miss_threshold(scores, miss_rate, level)
-        if lowest is None:
             raise ValueError(
-                f"the log has {counted(len(scores), 'episode')} with a correction, and a miss rate "
-                f"of {miss_rate:.3g} at level {level:.3g} needs {cases_needed(miss_rate, level)}; "
-                "watch more episodes, or allow a higher miss_rate"
+                "late takeovers cannot back a promise: they do not say which steps were mistakes, "
+                "nor show what a guarded agent meets. Calibrate on episodes in which each 1 marks "
+                "the mistaken step, and say so with exact=True (in a file, an exact column of 1s)"
             )
-        self._calibrated = lowest * (1 - 1e-6)  # a tie is flagged
-        if (asked := (flagged_at > self._calibrated).mean()) > 0.5:
-            warn(
-                f"to keep this miss rate the guard asks on {asked:.0%} of these steps. Slips count "
-                "as mistakes, as do all steps around a late takeover. A log that marks just the "
-                "mistaken steps, given with exact=True, may ask less, and is surer to hold live"
+        labels = inputs.labels(feedback, False, episodes, len(array))
+        if self._reading is not None and misses.overlaps(Log.of(array, *labels), self._reading.log):
+            raise ValueError(
+                "the detector was fitted on these episodes, so it knows their mistakes; "
+                "calibrate on others"
             )
+        scores = np.where(familiar, self._fit.probability(array), 1)
+        self._calibrated = misses.promised_threshold(scores, labels, miss_rate, level)
         return self
 
     def predict_proba(self, observations: Any) -> np.ndarray:
         """A row per observation: the probability that it is safe, and that it is a blind spot."""
-        blind, _ = self._scored(observations)
+        array, familiar = self._encoded(observations)
+        blind = np.maximum(self._fit.probability(array), UNKNOWN * ~familiar)
         return np.column_stack([1 - blind, blind])
 
     def predict(self, observations: Any) -> np.ndarray:
         """1 where the agent should ask for help, and 0 where it can act alone."""
-        blind, familiar = self._scored(observations)
-        return ((blind > self.threshold_) | ~familiar).astype(int)
+        array, familiar = self._encoded(observations)
+        return np.where(familiar, self._fit.probability(array) > self.threshold_, 1)
 
     def scorable(self, observations: Any) -> np.ndarray:
         """False for a row with a gap or category that the fit has hardly met. It always asks."""
@@ -224,16 +218,9 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         settings = self.get_params(deep=False)
         if isinstance(self.random_state, np.random.RandomState):
             settings["random_state"] = None
-        content = {
-            "fit": saving.fit_content(self._fitted()),
-            "classifier": pack_estimators(settings.pop("classifier")),
-            "settings": settings,
-            "encoding": fields_of(self._encoding),
-            "reading": self._reading and saving.reading_content(self._reading, self._fit),
-            "calibrated": self._calibrated,
-            "feature_names": getattr(self, "feature_names_in_", None),
-        }
-        write_archive(path, "detector", content)
+        names = getattr(self, "feature_names_in_", None)
+        state = saving.State(self._fitted(), self._encoding, self._reading, self._calibrated, names)
+        write_archive(path, "detector", saving.content(settings, state))
 
     @staticmethod
     def load(path: str | os.PathLike[str], *, trusted: Sequence[str] = ()) -> "BlindSpotDetector":
@@ -244,7 +231,12 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
     def threshold_(self) -> float:
         """The detector asks where the probability of a blind spot is above this."""
         self._fitted()
-        return self._chosen() if self._calibrated is None else self._calibrated
+        if self._calibrated is not None:
+            return self._calibrated
+        mistake_cost, query_cost, budget = self._decision()
+        if budget is not None:
+            return self._rates.threshold(budget)
+        return min(query_cost / (mistake_cost or self._default_cost), ALMOST_SURE)
 
     @property
     def miss_rate_(self) -> float:
@@ -265,13 +257,13 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
     def query_rate_(self) -> float:
         """The expected share of steps with a query, on steps like those of the feedback."""
         threshold = self.threshold_
-        return self._rates.rate(threshold)
+        return float(self._rates.rate(threshold))
 
     @property
     def budget_overrun_(self) -> float:
         """By how much the share of labelled steps at known blind spots exceeds the budget."""
         self._fitted()
-        _, budget = self._decision()
+        *_, budget = self._decision()
         return 0.0 if budget is None else max(self._rates.known_share - budget, 0.0)
 
     def set_params(self, **params: Any) -> Self:
@@ -298,17 +290,13 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         self._fitted()
         return self._encoding.apply(inputs.table(self, observations, self._encoding))
 
-    def _scored(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
-        array, familiar = self._encoded(observations)
-        blind = self._fit.probability(array)
-        return np.maximum(blind, UNKNOWN * ~familiar), familiar
-
     def _how(self) -> dict[str, Any]:
         return {"classifier": self.classifier, "label_rate": self.label_rate}
 
     def _adopt(self, encoding: Encoding, reading: Reading | None, fitted: Fit) -> None:
         self._encoding, self._reading = encoding, reading
         self._fit, self._rates = fitted, QueryRates.of(fitted)
+        self._default_cost = default_mistake_cost(reading, fitted, self._rates)
         self._calibrated = self._held_out = None
         self.classes_ = np.array([0, 1])
         self.n_features_in_, self.left_out_ = len(encoding.names), encoding.left_out
@@ -322,37 +310,25 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
             if fitted.counts[:, source].any()
         }
 
-    def _n_cases(self) -> int:
-        return misses.n_cases(self._reading) if self._reading else 0
-
     def _misses(self) -> tuple[int, int]:
         """How many held-out cases are missed, and of how many. None count if there are too few."""
         threshold = self.threshold_
         if self._held_out is None:
-            if self._reading is None or self._n_cases() < misses.ENOUGH_CASES:
-                self._warn_of_few_cases()
+            n_cases = misses.n_cases(self._reading) if self._reading else 0
+            if self._reading is None or n_cases < misses.ENOUGH_CASES:
+                warn_of_few_cases(n_cases)
                 return 0, 0
             self._held_out = misses.held_out_scores(self._reading, **self._how())
         return int((self._held_out <= threshold).sum()), len(self._held_out)
 
-    def _refuse_fitted(self, log: Log) -> None:
-        if self._reading is not None and misses.overlaps(log, self._reading.log):
-            raise ValueError(
-                "the detector was fitted on these episodes, so it knows their mistakes; "
-                "calibrate on others"
-            )
-
-    def _chosen(self) -> float:
-        by_cost, budget = self._decision()
-        return by_cost if budget is None else self._rates.threshold(budget)
-
-    def _decision(self) -> tuple[float, float | None]:
-        """The threshold that the costs give, and the budget."""
-        query = inputs.number(self.query_cost, "query_cost", zero=True)
-        by_cost = min(query / inputs.number(self.mistake_cost, "mistake_cost"), ALMOST_SURE)
-        if self.query_budget is None:
-            return by_cost, None
-        return by_cost, inputs.number(self.query_budget, "query_budget", most=1, zero=True)
+    def _decision(self) -> tuple[float | None, float, float | None]:
+        """The cost of a mistake, that of a query, and the budget, checked."""
+        cost, budget = self.mistake_cost, self.query_budget
+        return (
+            None if cost is None else inputs.number(cost, "mistake_cost"),
+            inputs.number(self.query_cost, "query_cost", zero=True),
+            None if budget is None else inputs.number(budget, "query_budget", most=1, zero=True),
+        )
 
     def _check_settings(self) -> Any:
         """Gives the reaction, checked."""
@@ -372,41 +348,12 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         unset = self.reaction is None or self.reaction is False
         return self.reaction if unset else require_window("reaction", self.reaction)
 
-    def _warn_of_few_cases(self) -> None:
-        warn(
-            f"the miss rate is unknown, and may be high: an estimate needs {misses.ENOUGH_CASES} "
-            f"episodes with a correction, and the detector has {self._n_cases()}; fit on more"
-        )
-
-    def _warn_of_doubts(self, log: Log) -> None:
-        if not self.converged_:
-            warn("the noise model did not converge, so the probabilities may be off")
-        ones = log.unacceptable.sum()
-        # Rows in no known order may have their 1s side by side without being one run.
-        unordered = log.episode is None and not self.reaction_
-        if (ones if unordered else self._n_cases()) < misses.ENOUGH_CASES:
-            self._warn_of_few_cases()
-        if self._fit.patternless > 0.5 and min(ones, len(log.met) - ones) >= _ENOUGH_TO_JUDGE:
-            warn(
-                "the unacceptable labels show no pattern in these features, so the probability is "
-                f"about {self._fit.flat:.2f} everywhere, by their share; add features"
-            )
-        if self.budget_overrun_ > 0:
-            warn(
-                f"{self._rates.known_share:.1%} of the labelled steps are at observations labelled "
-                f"unacceptable. These are always flagged, which overruns the query budget of "
-                f"{self.query_budget:.1%}"
-            )
-
 
 def restore(saved: dict[str, Any], version: int, trusted: Sequence[str] = ()) -> BlindSpotDetector:
-    saved = saving.from_version_1(saved) if version == 1 else saved
-    fitted = saving.restore_fit(saved["fit"], trusted)
-    reading = saved["reading"] and saving.restore_reading(saved["reading"], fitted)
-    classifier = unpack_estimators(saved["classifier"], trusted)
-    detector = BlindSpotDetector(classifier=classifier, **saved["settings"])
-    detector._adopt(Encoding(**saved["encoding"]), reading, fitted)
-    detector._calibrated = saved["calibrated"]
-    if saved["feature_names"] is not None:
-        detector.feature_names_in_ = saved["feature_names"]
+    settings, state = saving.restore(saved, version, trusted)
+    detector = BlindSpotDetector(**settings)
+    detector._adopt(state.encoding, state.reading, state.fit)
+    detector._calibrated = state.calibrated
+    if state.feature_names is not None:
+        detector.feature_names_in_ = state.feature_names
     return detector

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals
 import numpy as np
@@ -11,6 +11,12 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from blindspot_pp.features.encoding import Encoding, Table
 from blindspot_pp.notices import listing
+
+
+class RowLabels(NamedTuple):
+    unacceptable: np.ndarray
+    exact: np.ndarray
+    episode: np.ndarray | None
 
 
 def table(detector: Any, observations: Any, encoding: Encoding | None = None) -> Table:
@@ -55,14 +61,11 @@ def column_names(given: Any, width: int) -> list[str]:
     return [f"x{i}" for i in range(width)] if given is None else list(given)
 
 
-def labels(
-    feedback: Any, exact: Any, episodes: Any, n_rows: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Whether each row is unacceptable, whether it is exact, and its episode."""
+def labels(feedback: Any, exact: Any, episodes: Any, n_rows: int) -> RowLabels:
     if feedback is None:
         raise ValueError("the detector requires y to be passed, but the target y is None")
     exact = np.full(n_rows, exact) if np.isscalar(exact) else exact
-    return (
+    return RowLabels(
         _flags(feedback, "feedback", "an unacceptable action", n_rows),
         _flags(exact, "exact", "exact feedback", n_rows),
         _episode_numbers(episodes, n_rows),
@@ -107,7 +110,7 @@ def _flags(values: Any, name: str, meaning: str, n_rows: int) -> np.ndarray:
 
 def number(value: Any, name: str, *, most: float = np.inf, zero: bool = False) -> float:
     """A finite setting above 0, or from 0 with `zero`, and up to `most`."""
-    if not isinstance(value, Real):
+    if not isinstance(value, (int, float, Real)):  # the first two are quicker to check
         raise TypeError(f"{name} must be a number, not {value!r}")
     setting = float(value)
     if not (0 < setting <= most and setting < np.inf) and not (zero and setting == 0):

@@ -74,7 +74,7 @@ class Fit:
         """The probability of a blind spot, and the novelty."""
         labelled, rows = self.coverage.find(observations)
         probability, novelty = self.posterior[rows], np.zeros(len(rows))
-        if not labelled.all():
+        if np.count_nonzero(labelled) < len(rows):  # quicker than all() on a single row
             new = observations[~labelled]
             points = self.coverage.standardised(new)
             scores = self.scorer.score(new if isinstance(self.scorer, Committee) else points)

@@ -4,17 +4,20 @@ The unit is a *case*: an episode with a mistake or, where episodes are unknown, 
 score is the lowest probability among its mistakes, which has to pass the threshold.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from blindspot_pp.audit.bounds import cases_needed, miss_threshold
 from blindspot_pp.classifier.detector.coverage import distinct
+from blindspot_pp.classifier.detector.inputs import RowLabels
 from blindspot_pp.classifier.detector.log import Log
 from blindspot_pp.classifier.detector.reading import Reading
 from blindspot_pp.classifier.detector.takeovers import causes
+from blindspot_pp.notices import counted, warn
 
 ENOUGH_CASES = 10  # for a miss rate to be worth stating
+JUST_UNDER = 1 - 1e-6  # a threshold is this share of the lowest score that it has to flag
 _PLENTY = 500
 _FOLDS = 5
 
@@ -36,10 +39,27 @@ def case_scores(
     return np.minimum.reduceat(scores, np.unique(case, return_index=True)[1])
 
 
-def with_suspects(log: Log, reaction: tuple[int, int]) -> Log:
-    """With a 1 on every step that may be a mistake: from a takeover's window to its end."""
-    window = causes(log, (0, reaction[1]))[log.unacceptable & ~log.held]
-    return replace(log, unacceptable=log.unacceptable | (window.sum(axis=0) > 0))
+def promised_threshold(
+    probability: np.ndarray, labels: RowLabels, miss_rate: float, level: float
+) -> float:
+    """The highest threshold that keeps the promise, from the probability and labels of each row."""
+    # Each row stands for itself, so that the log's order can be applied to the probabilities.
+    log = Log(probability[:, None], np.arange(len(probability)), *labels).by_episode()
+    scores = case_scores(log, probability[log.met])
+    lowest = miss_threshold(scores, miss_rate, level)
+    if lowest is None:
+        raise ValueError(
+            f"the log has {counted(len(scores), 'episode')} with a correction, and a miss rate "
+            f"of {miss_rate:.3g} at level {level:.3g} needs {cases_needed(miss_rate, level)}; "
+            "watch more episodes, or allow a higher miss_rate"
+        )
+    threshold = lowest * JUST_UNDER
+    if (asked := (probability > threshold).mean()) > 0.5:
+        warn(
+            f"to keep this miss rate the guard asks on {asked:.0%} of these steps. Check that "
+            "each 1 is a mistake, not a slip or a late takeover, or fit on more such episodes"
+        )
+    return threshold
 
 
 def n_cases(reading: Reading) -> int:

@@ -1,0 +1,1 @@
+"""When to ask, and how often a mistake then gets through."""
