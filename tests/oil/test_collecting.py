@@ -2,7 +2,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from blindspot_pp.oil import collect_corrections, collect_demonstrations
+from blindspot_pp import BlindSpotDetector
+from blindspot_pp.domains import DomainEnv, catcher
+from blindspot_pp.oil import collect_corrections, collect_demonstrations, oracle_in_the_loop
+from blindspot_pp.oracle import Oracle
 
 
 class Corridor(gym.Env):
@@ -45,13 +48,6 @@ def only_cell_two_is_dangerous(cell, action):
             True,
         ),
         (collect_demonstrations, None, [0, 2, 4, 5, 0, 2], [1, 1, 0, 0, 1, 1], False),
-        (
-            collect_demonstrations,
-            only_cell_two_is_dangerous,
-            [0, 2, 4, 5, 0, 2],
-            [0, 1, 0, 0, 0, 1],
-            True,
-        ),
     ],
 )
 def test_who_acts_and_what_is_labelled(collect, acceptable, cells, labels, exact):
@@ -59,6 +55,32 @@ def test_who_acts_and_what_is_labelled(collect, acceptable, cells, labels, exact
     assert log.observations.tolist() == [[cell] for cell in cells]
     assert log.feedback.tolist() == labels
     assert log.exact.tolist() == [exact] * 6
+
+
+def test_a_review_confirms_mistakes_and_keeps_the_other_mismatches():
+    log = collect_demonstrations(
+        Corridor(), agent, expert, 7, acceptable=only_cell_two_is_dangerous
+    )
+    assert log.observations.ravel().tolist() == [0, 2, 4, 5, 2, 0, 2]
+    assert log.feedback.tolist() == [1, 1, 0, 0, 1, 1, 1]
+    assert np.flatnonzero(log.exact).tolist() == [4]
+    assert log.episodes.tolist() == [0, 0, 0, 0, 0, 1, 1]
+
+
+def test_reviewed_demonstrations_guard_the_way_into_danger():
+    game = catcher()
+    env, oracle = DomainEnv(game.real), Oracle.lenient(game)
+    log = collect_demonstrations(
+        env,
+        lambda _: game.agent[game.real.observation[env.real_state]],
+        lambda _: game.expert[env.real_state],
+        4000,
+        acceptable=lambda _, action: oracle.acceptable[env.real_state, action],
+    )
+    detector = BlindSpotDetector().fit(*log, episodes=log.episodes)
+    outcome = oracle_in_the_loop(game, detector.predict)
+    assert outcome.reward > 50  # from -108 alone to 69 by always asking
+    assert outcome.query_rate < 0.55
 
 
 @pytest.mark.parametrize(("tolerance", "label"), [(0.1, 0), (0.01, 1)])

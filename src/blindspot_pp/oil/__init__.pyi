@@ -2,8 +2,8 @@ from .collecting import collect_corrections as collect_corrections
 from .collecting import collect_demonstrations as collect_demonstrations
 from .exact import Outcome as Outcome
 from .exact import oracle_in_the_loop as oracle_in_the_loop
+from .log_files import read_feedback as read_feedback
 from .logs import FeedbackLog as FeedbackLog
-from .logs import read_feedback as read_feedback
 from .tradeoff import episode_returns as episode_returns
 from .tradeoff import reward_curve as reward_curve
 from .wrapper import AskForHelp as AskForHelp

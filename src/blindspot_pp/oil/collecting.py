@@ -11,8 +11,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from blindspot_pp.arguments import require_whole, require_window, require_within
 from blindspot_pp.oil.lanes import Judge, Lanes, Policy, require_function
-from blindspot_pp.oil.logs import FeedbackLog, Step, log_of
+from blindspot_pp.oil.logs import FeedbackLog
+from blindspot_pp.oil.steps import Step, log_of
 from blindspot_pp.progress import progress
+
+_Labels = list[tuple[bool, bool]]  # on one step: whether each is a 1, and whether it is exact
 
 
 def collect_corrections(
@@ -45,11 +48,12 @@ def collect_corrections(
     require_within("miss", miss, 0, 1)
     require_within("slip", slip, 0, 1)
     habits = require_window("reaction", reaction), require_whole("hold", hold, 1), miss, slip
+    exact = not max(reaction) and hold == 1 and not slip
     # A stream of its own: the environment's starts from the same seed.
     rng = np.random.default_rng(None if seed is None else [seed, 1])
     supervisors: dict[int, _Supervisor] = defaultdict(lambda: _Supervisor(*habits, rng))
 
-    def step(lanes: Lanes) -> tuple[list[bool], list[Any]]:
+    def step(lanes: Lanes) -> tuple[list[_Labels], list[Any]]:
         actions, better = lanes.act(policy, "policy"), None
         if acceptable is None:
             better = lanes.act(expert, "expert")
@@ -63,10 +67,9 @@ def collect_corrections(
         if any(taken):
             better = better or lanes.act(expert, "expert")
             actions = [b if t else a for a, b, t in zip(actions, better, taken, strict=True)]
-        return taken, actions
+        return [[(took, exact)] for took in taken], actions
 
-    exact = not max(reaction) and hold == 1 and not slip
-    return _collect(env, policy, expert, step, n_labels, seed, exact=exact)
+    return _collect(env, policy, expert, step, n_labels, seed)
 
 
 def collect_demonstrations(
@@ -82,17 +85,22 @@ def collect_demonstrations(
     """The expert acts, and a step is labelled 1 where the agent would have acted otherwise.
 
     Actions match if they are within `tolerance` in every component. A mismatch may be harmless, so
-    the feedback is exact only if `acceptable(observation, action)` is there to review each one.
+    it is not exact. `acceptable(observation, action)` reviews each, and one that it rejects gets a
+    second, exact label. The others stay mismatches: the expert steers clear of danger early, so
+    nobody sees where the agent's action leads, and they may be the only warning.
     """
 
-    def step(lanes: Lanes) -> tuple[list[bool], list[Any]]:
+    def step(lanes: Lanes) -> tuple[list[_Labels], list[Any]]:
         actions, shown = lanes.act(policy, "policy"), lanes.act(expert, "expert")
-        labels = lanes.mismatches(actions, shown, tolerance)
-        if acceptable is not None and any(labels):
-            labels = np.logical_and(labels, lanes.rejected(acceptable, actions)).tolist()
+        differing = lanes.mismatches(actions, shown, tolerance)
+        labels = [[(differs, False)] for differs in differing]
+        if acceptable is not None and any(differing):
+            confirmed = np.logical_and(differing, lanes.rejected(acceptable, actions))
+            for lane in np.flatnonzero(confirmed):
+                labels[lane].append((True, True))
         return labels, shown
 
-    return _collect(env, policy, expert, step, n_labels, seed, exact=acceptable is not None)
+    return _collect(env, policy, expert, step, n_labels, seed)
 
 
 @dataclass
@@ -124,13 +132,11 @@ def _collect(
     env: gym.Env | VectorEnv,
     policy: Policy,
     expert: Policy,
-    step: Callable[[Lanes], tuple[list[bool], list[Any]]],
+    step: Callable[[Lanes], tuple[list[_Labels], list[Any]]],
     n_labels: int,
     seed: int | None,
-    *,
-    exact: bool,
 ) -> FeedbackLog:
-    """Run episodes until there are `n_labels`. `step` gives each lane's label and action."""
+    """Run episodes until there are `n_labels`. `step` gives each lane's labels and action."""
     require_whole("n_labels", n_labels, 1)
     require_function("policy", policy)
     require_function("expert", expert)
@@ -139,11 +145,11 @@ def _collect(
     with progress("Collecting feedback", n_labels) as advance:
         while len(steps) < n_labels:
             labels, actions = step(lanes)
-            for lane, label in enumerate(labels):
-                if not lanes.idle[lane] and len(steps) < n_labels:
-                    steps.append(Step(lanes.episode[lane], lanes.observations[lane], label))
+            for lane, given in enumerate(labels):
+                for label in () if lanes.idle[lane] else given[: n_labels - len(steps)]:
+                    steps.append(Step(lanes.episode[lane], lanes.observations[lane], *label))
                     advance()
             ended = np.logical_or(*lanes.step(actions)[2:4])
             if lanes.autoreset == AutoresetMode.DISABLED and ended.any():
                 lanes.reset(options={"reset_mask": ended} if lanes.vector else None)
-    return log_of(steps, lanes.observation_space, exact=exact)
+    return log_of(steps, lanes.observation_space)

@@ -1,7 +1,6 @@
 """A plain or a vector environment, seen as lanes that each run one episode after another."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from blindspot_pp.oil.spaces import as_action, differ, numbers_in
+from blindspot_pp.oil.spaces import as_action, copied, differ, numbers_in
 
 Policy = Callable[[Any], Any]
 Judge = Callable[[Any, Any], Any]
@@ -29,6 +28,7 @@ class Lanes:
             getattr(env, f"single_{name}" if self.vector else name)
             for name in ("observation_space", "action_space")
         )
+        self._batch_space = env.action_space
         mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.autoreset = AutoresetMode(mode) if self.vector else AutoresetMode.DISABLED
         self.observations: list[Any] = []
@@ -51,10 +51,11 @@ class Lanes:
                 raise ValueError(f"the action {action!r:.60} is not finite")
         outcome = self.env.step(self.joined(actions))
         self._see(outcome[0])
-        ends = np.logical_or(*outcome[2:4]) if self.vector else [outcome[2] or outcome[3]]
-        for lane, ended in enumerate(ends):
+        if not self.vector:
+            return outcome
+        for lane, ended in enumerate(np.logical_or(*outcome[2:4])):
             if self.autoreset == AutoresetMode.DISABLED:
-                self.idle[lane] = self.vector and bool(ended)
+                self.idle[lane] = bool(ended)
             elif self.idle[lane] or (ended and self.autoreset == AutoresetMode.SAME_STEP):
                 self._begin(lane)
             else:
@@ -62,20 +63,20 @@ class Lanes:
         return outcome
 
     def call(self, function: Callable[..., Any], *more: Any) -> Any:
-        return function(deepcopy(self._batch), *more)
+        return function(copied(self._batch), *more)
 
     def act(self, policy: Policy, who: str) -> list[Any]:
         return self.split(self.call(policy), who)
 
     def split(self, given: Any, who: str) -> list[Any]:
         """Each lane's action, from what a policy returned."""
-        batch = as_action(given, self.env.action_space, who)
-        return list(iterate(self.env.action_space, batch)) if self.vector else [batch]
+        batch = as_action(given, self._batch_space, who)
+        return list(iterate(self._batch_space, batch)) if self.vector else [batch]
 
     def joined(self, actions: list[Any]) -> Any:
         """A copy of the actions, as the environment takes them."""
         if not self.vector:
-            return deepcopy(actions[0])
+            return copied(actions[0])
         empty: Any = create_empty_array(self.action_space, self.n)
         return concatenate(self.action_space, actions, empty)
 
@@ -106,7 +107,7 @@ class Lanes:
 
     def _see(self, observation: Any) -> None:
         # A copy, because an agent may normalise its observation in place, or the world reuse it.
-        self._batch = batch = deepcopy(observation)
+        self._batch = batch = copied(observation)
         self.observations = (
             list(iterate(self.env.observation_space, batch)) if self.vector else [batch]
         )

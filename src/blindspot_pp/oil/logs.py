@@ -1,27 +1,11 @@
-"""Feedback on an agent as a table, and reading it from a log file."""
+"""Feedback on an agent as a table."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from blindspot_pp.features.columns import kind_of, numbers, refuse
-from blindspot_pp.labels.columns import plain_name, require_column
-from blindspot_pp.labels.files import read_table
-from blindspot_pp.notices import listing, warn
-from blindspot_pp.oil.spaces import as_table
-
-_FEEDBACK_NAMES = ("feedback", "unacceptable", "label", "corrected", "mismatch")
-# As features these would make every step look new, or leak what happened after it.
-_BOOKKEEPING = {
-    *("id", "index", "row", "column1", "run", "seed", "episode", "step", "timestep", "time"),
-    *("timestamp", "action", "reward", "done", "terminated", "truncated"),
-}
-_FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
-_ANSWERS = _FLAGS | {"no": 0, "yes": 1}
-_VERDICTS = _FLAGS | {"acceptable": 0, "unacceptable": 1}
+from blindspot_pp.notices import listing
 
 
 class _Labels(NamedTuple):
@@ -59,24 +43,6 @@ class FeedbackLog(_Labels):
         return FeedbackLog(observations, np.append(self.feedback, other.feedback), exact, episodes)
 
 
-class Step(NamedTuple):
-    episode: int
-    observation: Any
-    unacceptable: bool
-
-
-def log_of(steps: Iterable[Step], space: Any, *, exact: bool, model: Any = None) -> FeedbackLog:
-    """The steps, one episode after another."""
-    ordered = sorted(steps, key=lambda step: step.episode)
-    episodes, observations, labels = zip(*ordered, strict=True) if ordered else ((), (), ())
-    table = as_table(observations, space, model) if ordered else np.empty((0, 0))
-    if len(names := list(getattr(model, "feature_names_in_", ()))) == table.shape[1]:
-        table = pd.DataFrame(table).set_axis(names, axis=1)
-    return FeedbackLog(
-        table, np.array(labels, int), np.full(len(labels), exact), np.array(episodes, int)
-    )
-
-
 def _stacked(first: Any, second: Any) -> Any:
     """The rows of both tables. An array takes the column names of a data frame."""
     named = [list(table) for table in (first, second) if isinstance(table, pd.DataFrame)]
@@ -87,96 +53,3 @@ def _stacked(first: Any, second: Any) -> Any:
         return np.vstack([first, second])
     frames = [pd.DataFrame(table, columns=named[0]) for table in (first, second)]
     return pd.concat(frames, ignore_index=True)
-
-
-def read_feedback(
-    source: Any,
-    *,
-    features: Sequence[str] | None = None,
-    feedback: str | None = None,
-    exact: str | None = None,
-    episode: str | None = None,
-    **options: Any,
-) -> FeedbackLog:
-    """Read a log with a row per step, from any kind of file that `read_labels` takes.
-
-    Args:
-        source: A path, an open file, or "-" for standard input.
-        features: The columns that the agent observes. Default: all the others, except bookkeeping
-            such as episode, step, time, action and reward.
-        feedback: The column with 1 for unacceptable. Default: the one called feedback,
-            unacceptable, label, corrected or mismatch. Rows where it is empty are left out.
-        exact: The column with 1 for exact feedback. Default: the one called exact, if any.
-        episode: The column of episode ids. Default: the one called episode, if any.
-        **options: `sheet`, `encoding` and `delimiter`.
-    """
-    table = read_table(source, **options)
-    with naming(source):
-        feedback = _column(table, feedback, _FEEDBACK_NAMES, "feedback")
-        if feedback is None:
-            raise ValueError(
-                f"no feedback column among {listing(table, 20)}; name it with --feedback"
-            )
-        exact = _column(table, exact, ("exact",), "exact")
-        others = [name for name in table if name not in (feedback, exact)]
-        episode = _column(table, episode, ("episode",), "episode")
-        features = features or [
-            name for name in others if name != episode and plain_name(name) not in _BOOKKEEPING
-        ]
-        if not features or feedback in features:
-            raise ValueError(
-                f"name the columns that the agent observes with --feature: {listing(others, 20)}"
-            )
-        given = table[table[feedback].notna()]
-        if given.empty:
-            raise ValueError(f"the column {feedback!r} is empty, so there is no feedback")
-        if len(given) < len(table):
-            warn(f"left out {len(table) - len(given):,} of {len(table):,} rows, with no feedback")
-        # Under a heading such as "label", a yes could mean either.
-        words = _VERDICTS if plain_name(feedback) in ("feedback", "label") else _VERDICTS | _ANSWERS
-        return FeedbackLog(
-            observation_columns(given, features),
-            _flags(given[feedback], words),
-            None if exact is None else _flags(given[exact], _ANSWERS).astype(bool),
-            None if episode is None else _episodes(table, episode)[given.index],
-        )
-
-
-def observation_columns(table: pd.DataFrame, features: Sequence[str]) -> pd.DataFrame:
-    """These columns, as numbers where that is what they hold. Rows keep their place in the file."""
-    found = {name: table[require_column(table.columns, name)] for name in features}
-    numeric = {k: numbers(cells) for k, cells in found.items() if kind_of(cells) == "number"}
-    return pd.DataFrame(found | numeric, table.index)
-
-
-@contextmanager
-def naming(source: Any) -> Iterator[None]:
-    """Put the file's name before the message of any bad input found in the block."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
-
-
-def _column(table: pd.DataFrame, chosen: str | None, usual: Sequence[str], role: str) -> str | None:
-    if chosen is not None:
-        return str(require_column(table.columns, chosen))
-    found = [name for name in table if plain_name(name) in usual]
-    if len(found) > 1:
-        raise ValueError(f"the columns {listing(found)} could each be {role}; choose with --{role}")
-    return found[0] if found else None
-
-
-def _episodes(table: pd.DataFrame, column: str) -> np.ndarray:
-    """A number for each row. Ids start again in each run, and may be written only once."""
-    ids = table[column].ffill()
-    refuse(ids, ids.isna(), "give the episode's id")
-    runs = [table[name].ffill() for name in table if plain_name(name) in ("run", "seed")]
-    return ids.groupby([ids, *runs], sort=False, dropna=False).ngroup().to_numpy()
-
-
-def _flags(cells: pd.Series, words: Mapping[str, int]) -> np.ndarray:
-    texts = cells.astype(str).str.strip().str.casefold()
-    flags = pd.to_numeric(texts, errors="coerce").fillna(texts.map(words))
-    refuse(cells, ~flags.isin((0, 1)), f"give one of {listing(words)}")
-    return flags.to_numpy(int)

@@ -1,11 +1,24 @@
 """Gymnasium observations as rows of a table, and actions checked against their space."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
+
+# A guard runs on every step, so the commonest values skip the general walks below.
+_WHOLE = int, np.integer
+_NUMBER = *_WHOLE, float, np.number
+_NUMERIC = *_NUMBER, np.ndarray
+
+
+def copied(value: Any) -> Any:
+    if isinstance(value, _NUMBER):
+        return value
+    plain = type(value) is np.ndarray and not value.dtype.hasobject
+    return value.copy() if plain else deepcopy(value)
 
 
 def parts(value: Any, space: Any = None, name: str = "") -> Iterator[tuple[str, np.ndarray | str]]:
@@ -52,7 +65,7 @@ def as_table(observations: Sequence[Any], space: Any, model: Any = None) -> Any:
     For a fitted `model`, numbers come as an array, with the columns that it names if they exist.
     """
     first = observations[0]
-    if isinstance(first, np.ndarray | np.number | int | float):
+    if isinstance(first, _NUMERIC):
         return np.array(observations, dtype=float).reshape(len(observations), -1)
     rows: list[dict[str, Any]] = [cells(each, space) for each in observations]
     if any(row.keys() != rows[0].keys() for row in rows):
@@ -78,6 +91,10 @@ def as_action(given: Any, space: spaces.Space, who: str) -> Any:
 
     Continuous actions may leave their bounds, since environments clip them.
     """
+    if isinstance(space, spaces.Discrete) and isinstance(given, _WHOLE):
+        number = int(given)
+        if 0 <= number - int(space.start) < int(space.n):
+            return number
     try:
         return _conformed(given, space)
     except (TypeError, ValueError, RuntimeError):
@@ -89,7 +106,7 @@ def as_action(given: Any, space: spaces.Space, who: str) -> Any:
 
 def numbers_in(value: Any, space: Any = None) -> np.ndarray:
     """All the numbers of an observation or action, flattened."""
-    if isinstance(value, np.ndarray | np.number | int | float):
+    if isinstance(value, _NUMERIC):
         return np.ravel(value).astype(float)
     arrays = (part.ravel() for _, part in parts(value, space) if not isinstance(part, str))
     return np.concatenate([[], *arrays])
@@ -97,6 +114,8 @@ def numbers_in(value: Any, space: Any = None) -> np.ndarray:
 
 def differ(action: Any, other: Any, space: spaces.Space, tolerance: float) -> bool:
     """Whether two actions are more than `tolerance` apart in any component."""
+    if isinstance(action, int):
+        return abs(action - other) > tolerance
     pairs = zip(parts(action, space), parts(other, space), strict=True)
     return not all(
         a == b if isinstance(a, str) else (np.abs(a - b) <= tolerance).all()

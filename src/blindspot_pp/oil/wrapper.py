@@ -1,6 +1,7 @@
 """Lets an expert take the steps that an agent should not take alone."""
 
 from collections import deque
+from itertools import compress
 from typing import Any
 
 import gymnasium as gym
@@ -9,14 +10,15 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from blindspot_pp.arguments import require_whole
 from blindspot_pp.oil.lanes import Judge, Lanes, Policy, require_function
-from blindspot_pp.oil.logs import FeedbackLog, Step, log_of
+from blindspot_pp.oil.logs import FeedbackLog
 from blindspot_pp.oil.spaces import as_table, cells, numbers_in
+from blindspot_pp.oil.steps import Step, log_of
 
 
-class _Guard:
+class _Guard(gym.utils.RecordConstructorArgs):
     """All that guarding a plain and a vector environment have in common."""
 
-    def _set_up(
+    def __init__(
         self,
         env: gym.Env | VectorEnv,
         detector: Any,
@@ -27,6 +29,18 @@ class _Guard:
         tolerance: float = 1e-6,
         keep: int = 100_000,
     ) -> None:
+        # Not copied: an expert usually holds this very environment, to see its hidden state.
+        super().__init__(
+            detector=detector,
+            expert=expert,
+            hold=hold,
+            acceptable=acceptable,
+            tolerance=tolerance,
+            keep=keep,
+            _disable_deepcopy=True,
+        )
+        wrapper: Any = VectorWrapper if isinstance(env, VectorEnv) else gym.Wrapper
+        wrapper.__init__(self, env)
         if not (hasattr(detector, "predict") or callable(detector)):
             raise TypeError(
                 f"detector must have a predict method or be a function, not {detector!r:.60}"
@@ -59,7 +73,7 @@ class _Guard:
         sizes = [len(cells(step.observation, space)) for step in self._watched]
         usual = max(set(sizes), key=sizes.count, default=0)
         steps = [step for step, size in zip(self._watched, sizes, strict=True) if size == usual]
-        return log_of(steps, space, exact=True, model=self.detector)
+        return log_of(steps, space, self.detector)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         before = list(self._lanes.episode)
@@ -72,24 +86,27 @@ class _Guard:
         if not lanes.observations:
             raise gym.error.ResetNeeded("call reset before step")
         actions, verdicts = lanes.split(action, "agent"), self._verdicts()
-        asked = [
-            not idle and (verdict is not False or 0 < held < self.hold)
-            for idle, verdict, held in zip(lanes.idle, verdicts, self._held, strict=True)
-        ]
+        held, before = self._held, lanes.episode.copy()
+        asked = [False] * lanes.n
+        for lane, verdict in enumerate(verdicts):
+            if not lanes.idle[lane]:
+                asked[lane] = verdict is not False or 0 < held[lane] < self.hold
         if any(asked):
             actions = self._hand_over(actions, asked)
-        before, active = list(lanes.episode), [not idle for idle in lanes.idle]
+        active = lanes.idle.count(False)
         *outcome, info = lanes.step(actions)
+        self.steps += active
         for lane, ask in enumerate(asked):
-            self.steps += active[lane]
-            self.queries += ask
-            self.handovers += ask and not self._held[lane]
-            self.unscored += ask and verdicts[lane] is None
-            self._queries[lane] += ask
-            self._held[lane] = ask * (self._held[lane] + 1)
-        self._forget_ended(before)
-        added = {"asked": np.array(asked) if lanes.vector else asked[0]}
-        return *outcome, info | added | {"action": lanes.joined(actions)}
+            if ask:
+                self.queries += 1
+                self.handovers += not held[lane]
+                self.unscored += verdicts[lane] is None
+                self._queries[lane] += 1
+            held[lane] = held[lane] + 1 if ask else 0
+        if lanes.episode != before:
+            self._forget_ended(before)
+        flags = np.array(asked) if lanes.vector else asked[0]
+        return *outcome, {**info, "asked": flags, "action": lanes.joined(actions)}
 
     def _forget_ended(self, before: list[int]) -> None:
         for lane, episode in enumerate(self._lanes.episode):
@@ -103,7 +120,7 @@ class _Guard:
             mistakes = lanes.mismatches(actions, better, self.tolerance)
         else:
             mistakes = lanes.rejected(self.acceptable, actions)
-        for lane in np.flatnonzero(asked):
+        for lane in compress(range(lanes.n), asked):
             self._watched.append(
                 Step(lanes.episode[lane], lanes.observations[lane], mistakes[lane])
             )
@@ -123,11 +140,11 @@ class _Guard:
         try:
             table = as_table(observations, space, detector)
             if hasattr(detector, "scorable"):
-                asks = detector.predict(table).astype(bool)
-                scored = detector.scorable(table) if asks.any() else ~asks
+                asks = detector.predict(table).tolist()
+                scored = detector.scorable(table) if any(asks) else [True] * len(asks)
             elif _all_finite(observations, space):
-                asks = np.asarray(detector.predict(table), bool)
-                scored = np.ones(len(asks), bool)
+                asks = np.asarray(detector.predict(table), bool).tolist()
+                scored = [True] * len(asks)
             else:
                 raise ValueError("an observation is not finite")
         except (TypeError, ValueError):
@@ -138,10 +155,10 @@ class _Guard:
                 return [None]
             return [self._predicted([each])[0] for each in observations]
         self._has_scored = True
-        return [ask if ok else None for ask, ok in zip(asks.tolist(), scored, strict=True)]
+        return [bool(ask) if ok else None for ask, ok in zip(asks, scored, strict=True)]
 
 
-class AskForHelp(_Guard, gym.Wrapper, gym.utils.RecordConstructorArgs):
+class AskForHelp(_Guard, gym.Wrapper):
     """Replaces the agent's action with the expert's wherever the detector says to ask.
 
     It also asks wherever the detector cannot score the observation. Given a vector environment it
@@ -166,35 +183,9 @@ class AskForHelp(_Guard, gym.Wrapper, gym.utils.RecordConstructorArgs):
             return _VectorAskForHelp(env, *arguments, **options)
         return super().__new__(cls)
 
-    def __init__(
-        self,
-        env: gym.Env,
-        detector: Any,
-        expert: Policy,
-        *,
-        hold: int = 1,
-        acceptable: Judge | None = None,
-        tolerance: float = 1e-6,
-        keep: int = 100_000,
-    ) -> None:
-        options: dict[str, Any] = {
-            "hold": hold,
-            "acceptable": acceptable,
-            "tolerance": tolerance,
-            "keep": keep,
-        }
-        # Not copied: an expert usually holds this very environment, to see its hidden state.
-        gym.utils.RecordConstructorArgs.__init__(
-            self, detector=detector, expert=expert, **options, _disable_deepcopy=True
-        )
-        gym.Wrapper.__init__(self, env)
-        self._set_up(env, detector, expert, **options)
-
 
 class _VectorAskForHelp(_Guard, VectorWrapper):
-    def __init__(self, env: VectorEnv, *arguments: Any, **options: Any) -> None:
-        VectorWrapper.__init__(self, env)
-        self._set_up(env, *arguments, **options)
+    """What `AskForHelp` makes of a vector environment."""
 
 
 def _all_finite(observations: list[Any], space: Any) -> bool:

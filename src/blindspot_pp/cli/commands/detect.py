@@ -48,7 +48,9 @@ def command(
     label_rate: Annotated[
         float | None, Option(help="The share of labels at a blind spot that are 1, if known.")
     ] = None,
-    mistake_cost: Annotated[float, Option(help="The cost of acting alone at a blind spot.")] = 10,
+    mistake_cost: Annotated[
+        float | None, Option(help="The cost of acting alone at a blind spot. Default: 10 or more.")
+    ] = None,
     query_cost: Annotated[float, Option(help="The cost of asking once.")] = 1,
     query_budget: Annotated[
         float | None, Option(help="Ask on this share of steps, from 0 to 1, whatever the costs.")
@@ -70,7 +72,7 @@ def command(
     """Learn an agent's blind spots from a log of feedback, and score other observations."""
     from blindspot_pp.classifier import BlindSpotDetector
     from blindspot_pp.labels.files import check_table_names, read_table, write_table
-    from blindspot_pp.oil.logs import naming, observation_columns, read_feedback
+    from blindspot_pp.oil.log_files import naming, observation_columns, read_feedback
 
     if miss_rate is not None and calibrate is None:
         raise ValueError("--miss-rate needs a log of other episodes; give it with --calibrate")
