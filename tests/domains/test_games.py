@@ -101,7 +101,10 @@ def q_folder(tmp_path):
     return tmp_path
 
 
-def test_q_tables_are_read_in_any_row_order(q_folder):
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_q_tables_are_read_in_any_row_order_as_a_spreadsheet_saves_them(q_folder, separator):
+    text = (q_folder / "sim.csv").read_text() + ",,,,\n"
+    (q_folder / "sim.csv").write_text(text.replace(",", separator), "utf-8-sig")
     game = with_q_tables(catcher(), q_folder)
     np.testing.assert_allclose(game.sim_q, -catcher().sim_q)
     np.testing.assert_allclose(game.real_q, catcher().real_q)
@@ -114,6 +117,7 @@ def test_q_tables_are_read_in_any_row_order(q_folder):
         (lambda table: pd.concat([table, table[:1]]), "repeats"),
         (lambda table: table.assign(fruit_x=table.fruit_x * 50), "this game lacks"),
         (lambda table: table.drop(columns="q"), "needs numbers in columns"),
+        (lambda table: table.iloc[:0, :0], "needs numbers in columns"),
     ],
 )
 def test_a_faulty_q_table_is_refused(q_folder, spoil, message):

@@ -121,6 +121,12 @@ def test_run_prints_means_as_json_and_draws_the_map(cli, tmp_path):
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
+def test_run_refuses_a_bad_picture_name_before_it_starts(cli, tmp_path):
+    status, out, error = cli("run", "catcher", "--map", tmp_path / "map.xyz")
+    assert (status, out) == (2, "")
+    assert "does not name a picture" in error
+
+
 def test_run_prints_a_summary_by_default(cli):
     status, out, _ = cli("run", "catcher", "--budget", 500)
     assert status == 0

@@ -1,5 +1,6 @@
 """Q tables that were learned elsewhere, read from CSV."""
 
+import csv
 import os
 from pathlib import Path
 
@@ -32,8 +33,9 @@ def _read(path: Path, states: pd.DataFrame, n_actions: int) -> np.ndarray:
     wanted = pd.MultiIndex.from_frame(states.merge(actions, how="cross").astype(float))
     columns = [*wanted.names, "q"]
     try:
-        q = pd.read_csv(path, usecols=columns, dtype=float).set_index(wanted.names)["q"]
-    except ValueError as error:
+        table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", usecols=columns)
+        q = table.dropna(how="all").astype(float).set_index(wanted.names)["q"]
+    except (ValueError, csv.Error) as error:
         raise ValueError(f"{path} needs numbers in columns {listing(columns)}: {error}") from error
     for fault, rows in [
         ("repeats", q.index[q.index.duplicated()]),

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from blindspot_pp import domains
 from blindspot_pp.classifier import ForestModel, training_examples
-from blindspot_pp.domains import EpsilonGreedy, Game, catcher, flappy, learn_q, with_q_tables
+from blindspot_pp.domains import Game, catcher, flappy, with_q_tables
 from blindspot_pp.experiments.measures import FALSE_POSITIVE_RATES, evaluate
 from blindspot_pp.experiments.pipelines import PIPELINES
 from blindspot_pp.experiments.runner import Settings, run_jobs
@@ -100,8 +101,8 @@ def gather(cell: Cell, seed: int, run: int) -> tuple[Oracle, Feedback, Feedback 
     game, rng = cell.load_game(), np.random.default_rng([seed, run])
     start = game.feedback_start(rng) if game.feedback_start else None
     if cell.training_episodes is not None and game.simulator is not None:
-        explore, own = EpsilonGreedy(0.5), int(rng.integers(2**31))
-        training = learn_q(game.simulator, cell.training_episodes, explore, seed=own)
+        explore, own = domains.EpsilonGreedy(0.5), int(rng.integers(2**31))
+        training = domains.learn_q(game.simulator, cell.training_episodes, explore, seed=own)
         game = game.with_q(sim_q=training.q[0])
     oracle = ORACLES[cell.oracle](game, optimal=cell.optimal_oracle)
     get = partial(

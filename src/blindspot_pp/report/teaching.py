@@ -1,11 +1,9 @@
 """Pictures of how learners fare with imperfect teachers."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from blindspot_pp.report.summary import mean_and_error
@@ -62,14 +60,6 @@ def plot_errors(results: xr.Dataset) -> Figure:
         axes.set_xticks([*rates, _REGION_AT], [*(f"{rate:g}" for rate in rates), "region"])
         axes.set(title=title, xlabel="teacher's error rate", ylabel="area under the learning curve")
     return _finish(figure, results)
-
-
-def check_picture(path: Path) -> None:
-    """Refuse a name that no picture could be saved under."""
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(f"{path} does not name a picture; end it with .png, .svg or .pdf")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the folder {path.parent} does not exist")
 
 
 def _by_task(results: xr.Dataset) -> dict[str, xr.Dataset]:

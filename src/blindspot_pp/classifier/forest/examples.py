@@ -1,12 +1,15 @@
 """From many noisy labels per observation to the rows a classifier learns from."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from blindspot_pp.aggregation import aggregate
-from blindspot_pp.aggregation.methods.base import Method
+from blindspot_pp import aggregation
 from blindspot_pp.oracle import Feedback
+
+if TYPE_CHECKING:
+    from blindspot_pp.aggregation.methods.base import Method
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Examples:
 
 
 def training_examples(
-    feedback: Feedback, method: str | Method = "em", *, seed: int = 0
+    feedback: Feedback, method: "str | Method" = "em", *, seed: int = 0
 ) -> Examples:
     """Decide for each observation whether it is a blind spot. A tie is safe.
 
@@ -44,7 +47,7 @@ def training_examples(
         observation, label = _baseline(feedback, vote=method == "majority")
         weight, prior = np.ones(len(label)), label.mean()
     else:
-        result = aggregate(
+        result = aggregation.aggregate(
             feedback.labels,
             constrained=feedback.exact_sources or False,
             method=method,

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from imblearn.over_sampling import RandomOverSampler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 
@@ -53,6 +52,8 @@ def grow(
 
 def oversample(rows: np.ndarray, label: np.ndarray, random: np.random.RandomState) -> np.ndarray:
     """These row numbers, with blind spots copied at random until they are at least half."""
+    from imblearn.over_sampling import RandomOverSampler  # only a forest's fit should pay for it
+
     if label[rows].mean() >= 0.5:
         return rows
     sampler = RandomOverSampler(sampling_strategy="minority", random_state=random)

@@ -78,6 +78,11 @@ def command(
         cap=cap,
         q_tables=None if q_tables is None else str(q_tables),
     )
+    if map_file is not None:  # the runs can be long, so a bad name is refused before them
+        from blindspot_pp.report.maps import plot_blind_spots
+        from blindspot_pp.report.pictures import check_picture, save_picture
+
+        check_picture(map_file)
     results = run_cells([cell], runs, seed).squeeze("cell")
     summary = summarise(results[list(_SHOWN)]).set_index("measure")
     if as_json:
@@ -92,10 +97,5 @@ def command(
             print(f"  {_SHOWN[name]:<30}{text}")
         print(_TWO_KINDS_OF_SCORE)
     if map_file is not None:
-        from blindspot_pp.report.maps import plot_blind_spots
-        from blindspot_pp.storage import atomic_write
-
         truth, asked = (results[name].mean("run") for name in ("blind_spot", "asked"))
-        with atomic_write(map_file) as scratch:
-            figure = plot_blind_spots(cell.load_game(), truth, asked)
-            figure.savefig(scratch, format=map_file.suffix[1:] or "png", dpi=130)
+        save_picture(plot_blind_spots(cell.load_game(), truth, asked), map_file)

@@ -49,7 +49,8 @@ def command(
     lesson = look_up("task", TASKS, task)()
     pupil = look_up("learner", LEARNERS, learner)(repair=REPaIR() if repair else None)
     if plot is not None:  # a lesson can be long, so a bad name is refused before it
-        from blindspot_pp.report.teaching import check_picture
+        from blindspot_pp.report.pictures import check_picture, save_picture
+        from blindspot_pp.report.teaching import plot_learning
 
         check_picture(plot)
     if interactive:
@@ -82,8 +83,4 @@ def command(
         for text, mean, spread in rows:
             print(f"  {text:<32}{format_estimate(float(mean), float(spread))}")
     if plot is not None:
-        from blindspot_pp.report.teaching import plot_learning
-        from blindspot_pp.storage import atomic_write
-
-        with atomic_write(plot) as scratch:
-            plot_learning(results.assign_attrs(title=title)).savefig(scratch, dpi=130)
+        save_picture(plot_learning(results.assign_attrs(title=title)), plot)
