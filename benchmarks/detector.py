@@ -17,8 +17,8 @@ from sklearn.metrics import f1_score
 from blindspot_pp import BlindspotWarning
 from blindspot_pp.classifier import BlindSpotDetector
 from blindspot_pp.domains import catcher
-from blindspot_pp.experiments import Cell, evaluate, run_cells
-from blindspot_pp.experiments.cells import GAMES, ORACLES, gather
+from blindspot_pp.experiments import Cell, run_cells
+from blindspot_pp.experiments.cells import GAMES, ORACLES
 from blindspot_pp.oil import oracle_in_the_loop
 
 CONDITIONS = list(product(GAMES, ORACLES, ["C", "D-A", "D-AM", "R-A", "R-AM"]))
@@ -54,16 +54,6 @@ def regret(options):
     for name in ("seen", "unseen"):
         ours, theirs = (runs[f"f1_{name}"].mean() for runs in (best, paper))
         print(f"Mean F1 on {name} observations is {ours:.2f}, against {theirs:.2f}.")
-    for place, cell in enumerate(cells("best", 4000)):
-        if cell.feedback == "D-A":
-            figures[place, 1] = np.mean([regret_of_verdicts(cell, run) for run in range(RUNS)])
-    print(f"Without D-A's mismatches, mean regret is {figures[:, 1].mean():.3f}.\n")
-
-
-def regret_of_verdicts(cell, run):
-    oracle, feedback, _ = gather(cell, 0, run)
-    detector = Exact(random_state=run).fit(feedback.features, feedback.label)
-    return lost_share(evaluate(oracle, feedback, detector))
 
 
 def lost_share(runs):

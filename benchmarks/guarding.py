@@ -162,7 +162,7 @@ def promise(remember):
         detector = BlindSpotDetector().fit(*log, episodes=log.episodes)
         low, high = detector.miss_rate_interval_
         estimate = f"{detector.miss_rate_:.0%} ({low:.0%} to {high:.0%})"
-        before, _ = live_misses(name, detector, 300)
+        before = live_misses(name, detector, 300)
 
         pool = remember(collected)(name, 150_000, 99)
         mistakes = np.flatnonzero(pool.feedback)
@@ -181,10 +181,10 @@ def promise(remember):
         thresholds = np.array([calibrate(drawn) for drawn in draws])
         held = np.mean([(lowest <= threshold).mean() <= 0.1 for threshold in thresholds])
         calibrate(draws[thresholds.argsort()[100]])
-        after, asked = live_misses(name, detector, 300)
-        rows.append([name, estimate, *(f"{x:.0%}" for x in (before, held, after, asked))])
+        after = live_misses(name, detector, 300)
+        rows.append([name, estimate, *(f"{x:.0%}" for x in (*before, held, *after))])
     print_table(
-        ["Task", "`miss_rate_`", "Live", "Bound held", "Live, calibrated", "Asked, calibrated"],
+        ["Task", "`miss_rate_`", "Live", "Asked", "Bound held", "Calibrated: live", "asked"],
         rows,
     )
 

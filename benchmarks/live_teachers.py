@@ -3,6 +3,8 @@
 Run: python benchmarks/live_teachers.py
 """
 
+from collections import defaultdict
+
 import gymnasium as gym
 import numpy as np
 from common import print_table
@@ -12,20 +14,22 @@ from blindspot_pp.domains import action_gaps, solve
 from blindspot_pp.teaching import Agent
 
 
-def taught(env, approves, learner, episodes, seed, *, error=0, late=0, reaction=(0, 0)):
+def taught(env, approves, learner, episodes, seed, *, error=0, late=(0, 0), reaction=None):
     """Each episode's return, and the teacher's rating after it. Feedback crosses episodes."""
     agent = Agent(learner, env.observation_space, env.action_space, reaction=reaction, seed=seed)
-    rng, due, after = np.random.default_rng([seed, 1]), [0] * late, []
+    rng, due, after, step = np.random.default_rng([seed, 1]), defaultdict(list), [], 0
     for episode in range(episodes):
         (seen, _), earned, ends = env.reset(seed=1000 * seed + episode), 0, ()
         agent.reset(seen)
         while not any(ends):
             action = agent.choose()
-            due.append(1 if approves(seen, action) ^ (rng.random() < error) else -1)
+            sign = 1 if approves(seen, action) ^ (rng.random() < error) else -1
+            due[step + rng.integers(*late, endpoint=True)].append(sign)
             seen, reward, *ends, _ = env.step(action)
             agent.observe(seen, reward, *ends)
-            agent.feedback(due.pop(0))
-            earned += reward
+            for sign in due.pop(step, []):
+                agent.feedback(sign)
+            earned, step = earned + reward, step + 1
         agent.end_episode()
         after.append([earned, agent.reliability["teacher"] if learner == "reliability" else np.nan])
     return np.transpose(after)
@@ -51,32 +55,22 @@ def lake(name):
 def rows():
     small, large = lake("FrozenLake-v1"), lake("FrozenLake8x8-v1")
     cases = {
-        "CartPole, perfect": (cart_pole(), 30, 100, {}),
-        "CartPole, always wrong": (cart_pole(), 30, 30, {"error": 1}),
-        "FrozenLake 8x8, 80% wrong": (large, 100, 30, {"error": 0.8}),
-        "FrozenLake, prompt": (small, 100, 30, {}),
-        "2 steps late": (small, 100, 30, {"late": 2}),
-        "2 late, `reaction=(2, 2)`": (small, 100, 30, {"late": 2, "reaction": (2, 2)}),
-        "2 late, `reaction=(1, 3)`": (small, 100, 30, {"late": 2, "reaction": (1, 3)}),
-        "2 late, `reaction=(0, 4)`": (small, 100, 30, {"late": 2, "reaction": (0, 4)}),
+        "CartPole, perfect": (cart_pole(), 30, 50, {}),
+        "CartPole, always wrong": (cart_pole(), 30, 20, {"error": 1}),
+        "FrozenLake 8x8, 80% wrong": (large, 100, 20, {"error": 0.8}),
+        "FrozenLake, prompt": (small, 100, 20, {}),
+        "2 steps late": (small, 100, 20, {"late": (2, 2)}),
+        "1 to 3 late": (small, 100, 20, {"late": (1, 3)}),
+        "1 to 3 late, with `reaction`": (small, 100, 20, {"late": (1, 3), "reaction": (1, 3)}),
     }
     for name, (task, episodes, runs, teacher) in cases.items():
         ours, ps, q = (
             np.stack([taught(*task, learner, episodes, seed, **teacher) for seed in range(runs)], 1)
             for learner in ("reliability", "ps", "q")
         )
-        inverted = f"{(ours[1].min(axis=1) < 0.5).sum()} of {runs}"
-        means = (f"{returns.mean():.3g}" for returns, _ in (ours, ps, q))
-        yield [name, *means, f"{ours[1, :, -1].mean():.2f}", inverted]
+        means = (f"{returns.mean():.{2 * (returns.max() <= 1)}f}" for returns, _ in (ours, ps, q))
+        yield [name, *means, f"{(ours[1].min(axis=1) < 0.5).sum()} of {runs}"]
 
 
 if __name__ == "__main__":
-    header = [
-        "Mean return",
-        "Reliability Shaping",
-        "PS",
-        "Q-learning",
-        "Last rating",
-        "Ever under 0.5",
-    ]
-    print_table(header, rows())
+    print_table(["Mean return", "RS", "PS", "Q-learning", "Ever reversed"], rows())

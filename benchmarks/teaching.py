@@ -13,7 +13,6 @@ from common import print_table, timed
 
 from blindspot_pp.domains import END, Domain
 from blindspot_pp.experiments import Settings, teaching
-from blindspot_pp.report.summary import mean_and_error
 from blindspot_pp.teaching import TASKS, Agent, Teacher, simulate
 
 
@@ -22,82 +21,44 @@ def table(title, header, rows):
     print_table(header, rows)
 
 
-def estimate(runs, digits=0):
-    mean, error = map(float, mean_and_error(runs))
-    return f"{mean:,.{digits}f} ± {error:.{digits}f}"
+def published():
+    results = teaching.cup_sorting(Settings()).mean("run")
+
+    def row(name, measure, digits):
+        pairs = zip(results[measure].data, results[f"published_{measure}"].data, strict=True)
+        return [name, *(f"{ours:,.{digits}f} ({theirs:,.{digits}f})" for ours, theirs in pairs)]
+
+    print_table(
+        ["Cup sorting, ours (published)", "Active AMPS", "AMPS", "PS", "Q-learning"],
+        [row("Area", "area", 0), row("Actions attended", "attended", 1)],
+    )
+    amps, ps, _ = teaching.cup_pushing(Settings()).area.mean("run").data
+    print(f"On cup pushing AMPS gains {amps / ps - 1:.0%} over PS; on their own grid, 44%.")
 
 
-def against(runs, published):
-    return f"{published:,} ({runs.mean() / published - 1:+.1%})" if published else "0"
+def errors():
+    """The Gymnasium tasks' teachers always watch, and their regions are the grids' right sides."""
+    tasks = {name: (task := make(), task.domain, task.confusing) for name, make in TASKS.items()}
+    taxi = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
+    for name, made_as, region in [
+        ("CliffWalking", "CliffWalking-v1", np.arange(48) % 12 >= 6),
+        ("Taxi*", taxi, np.arange(500) // 20 % 5 >= 3),
+    ]:
+        domain = as_domain(gymnasium.make(made_as).unwrapped)
+        tasks[name] = domain, domain, region
 
+    def row(name, task, domain, region):
+        def area(learner, teacher):
+            return f"{simulate(task, learner, teacher, runs=200).area.mean().item():,.0f}"
 
-def cup_sorting():
-    rows = [
-        [
-            name,
-            estimate(run.area),
-            against(run.area.data, run.published_area.item()),
-            estimate(run.attended, 1),
-            against(run.attended.data, run.published_attended.item()),
-        ]
-        for name, run in by("learner", teaching.cup_sorting(Settings()))
-    ]
-    table("Cup sorting", ["learner", "area", "published", "attended", "published"], rows)
+        scattered = np.random.default_rng(2).random(domain.legal.shape) < 0.08
+        teachers = [Teacher(error=rate) for rate in (0, 0.2, 1)]
+        teachers += [Teacher(region=region), Teacher(region=scattered)]
+        both = (f"{area('reliability', each)} / {area('ps', each)}" for each in teachers)
+        return [name, area("q", None), *both]
 
-
-def cup_pushing():
-    results = teaching.cup_pushing(Settings())
-    rows = [[name, estimate(run.area)] for name, run in by("learner", results)]
-    table("Cup pushing", ["learner", "area"], rows)
-
-
-def two_bin():
-    error_table("Two-bin placing", teaching.two_bin(Settings()))
-
-
-def reliability():
-    rows = []
-    for task, results in by("task", teaching.reliability(Settings())):
-        error_table(task, results)
-        area = results.area.mean("run")
-        ours, ps, repaired, q = (
-            area.sel(learner=n) for n in ("reliability", "ps", "ps+repair", "q")
-        )
-        shares = f"{float(ours[0] / ps[0]):.1%}", f"{float((ours / q).min()):.1%}"
-        rows.append(
-            [task, *shares, f"{float(ours.mean()):,.0f} against {float(repaired.mean()):,.0f}"]
-        )
-    header = [
-        "task",
-        "of PS, correct teacher",
-        "of Q-learning, worst rate",
-        "mean, against PS + REPaIR",
-    ]
-    table("Reliability Shaping", header, rows)
-
-
-def coin_flips():
-    """A teacher with nothing to offer. The differences are small, so this takes more runs."""
-    rows = [
-        [task, *(estimate(simulate(task, n, Teacher(error=0.5), runs=runs).area) for n in learners)]
-        for task, runs in [("cup-sorting", 1000), ("cup-pushing", 5000), ("two-bin", 1000)]
-        for learners in [("reliability", "q")]
-    ]
-    table("Error rate 0.5", ["task", "reliability", "q"], rows)
-
-
-def gymnasium_tasks():
-    """Tasks from outside the papers, with a teacher who always watches."""
-    rows = []
-    for name in ("CliffWalking-v1", "FrozenLake-v1"):
-        domain = as_domain(gymnasium.make(name).unwrapped)
-        for learner in ("reliability", "ps", "q"):
-            areas = [
-                simulate(domain, learner, Teacher(error=rate), runs=250).area.mean()
-                for rate in teaching.ERROR_RATES
-            ]
-            rows.append([name, learner, *(f"{float(area):,.0f}" for area in areas)])
-    table("Area by error rate, 250 runs", ["task", "learner", *teaching.ERROR_RATES], rows)
+    header = ["RS / PS", "No teacher", "Right", "20% wrong", "All wrong", "Region", "8% of pairs"]
+    print_table(header, (row(name, *task) for name, task in tasks.items()))
 
 
 def as_domain(env):
@@ -112,14 +73,13 @@ def as_domain(env):
 
 
 def several_teachers():
-    rows = []
-    for task, results in by("task", teaching.several_teachers(Settings())):
-        miss = abs(results.reliability - results.true_reliability).max("teacher")
-        means = ", ".join(f"{mean:.3f}" for mean in results.reliability.mean("run").data)
-        areas = [f"{area:,.0f}" for area in results.area.mean("run").data]
-        rows.append([task, means, f"{float((miss <= 0.1).mean()):.1%}", *areas])
-    header = ["task", "mean estimates", "runs with all within 0.1", *results.learner.data]
-    table("Teachers right 90%, 20% and 20% of the time", header, rows)
+    teachers = [Teacher(error=1 - right) for right in teaching.RELIABILITIES]
+    ratings = np.array([simulate(task, "reliability", teachers).reliability for task in TASKS])
+    close = (abs(ratings - teaching.RELIABILITIES) <= 0.1).all(axis=2).mean()
+    shares = ", ".join(f"{right:.0%}" for right in teaching.RELIABILITIES)
+    print(
+        f"Teachers who are right {shares} of the time are rated within 0.1 in {close:.1%} of runs."
+    )
 
 
 def speed():
@@ -224,35 +184,7 @@ def drive(agent, env, episodes):
     return steps
 
 
-def error_table(title, results):
-    means, errors = mean_and_error(results[["area", "region_area"]])
-    rows = [
-        [
-            name,
-            *(f"{x:,.0f}" for x in (*mean.area.data, mean.area.data.mean(), mean.region_area.data)),
-        ]
-        for name, mean in by("learner", means)
-    ]
-    title += (
-        f": area by error rate (standard errors up to {float(errors.to_dataarray().max()):.0f})"
-    )
-    table(title, ["learner", *(f"{rate:g}" for rate in results.error.data), "mean", "region"], rows)
-
-
-def by(dim, results):
-    return [(name, results.sel({dim: name})) for name in results[dim].data]
-
-
-SECTIONS = [
-    speed,
-    cup_sorting,
-    cup_pushing,
-    two_bin,
-    reliability,
-    coin_flips,
-    several_teachers,
-    gymnasium_tasks,
-]
+SECTIONS = [published, errors, several_teachers, speed]
 
 if __name__ == "__main__":
     names = {section.__name__: section for section in SECTIONS}
