@@ -123,11 +123,10 @@ def prior_from_returns(returns: Array, tried: Array) -> Array:
 
 def refit(feedback: Tally, prior: Array, reliability: Array) -> Array:
     """Two EM steps."""
-    cells, counts = _labels(feedback)
+    _, counts = _labels(feedback)
     for _ in range(2):
         proba = kernel.posterior(_evidence(feedback, reliability), _log_prior(prior))[0]
-        totals = jnp.zeros((len(cells), 2), proba.dtype)
-        totals = kernel.accumulate(totals, proba, jnp.broadcast_to(cells, counts.shape), counts)
+        totals = jnp.matmul(counts, proba, precision="highest")  # each slot is one cell
         confusion = kernel.by_annotator(totals, 2)
         right, given = jnp.trace(confusion, axis1=1, axis2=2), confusion.sum(axis=(1, 2))
         # The limits only matter after millions of labels, when float32 would round to 0 or 1.
