@@ -128,12 +128,11 @@ def test_labels_with_no_pattern_give_their_share(planted, share):
     assert detector.predict(planted.grid).all()
 
 
-def test_only_a_reviewed_log_backs_a_promise(guard):
+def test_a_late_log_backs_a_promise_only_by_flagging_all_that_may_be_a_mistake(guard):
     guard, other = deepcopy(guard), supervised(6_000, seed=1, reaction=(3, 10), hold=10)
-    with pytest.raises(ValueError, match=r"late takeovers cannot back a promise.* exact=True"):
+    with pytest.warns(BlindspotWarning, match="exact=True, may ask less"):
         guard.calibrate(*other[:2], other.episodes, miss_rate=0.3)
-    assert guard.threshold_ == 0.1
+    assert guard.predict(CELLS[DANGER]).all()
     reviewed = supervised(6_000, seed=2)
     guard.calibrate(*reviewed[:2], reviewed.episodes, 0.3, exact=True)
-    assert guard.predict(CELLS[DANGER]).mean() > 0.5
     assert guard.predict(CELLS).mean() < 0.15

@@ -156,20 +156,15 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
         have one that goes unflagged, if they are drawn like these. That threshold then decides in
         place of the costs and the budget, until the next fit.
 
-        Each 1 must mark the very step of a mistake. After a fit with a reaction, `exact=True` has
-        to say so, since late takeovers cannot back a promise.
+        After a fit with a reaction, runs of 1s are takeovers here too, unless `exact` says that
+        each 1 marks its own step. Any step of a takeover or of its window may be a mistake, so
+        all must be flagged: a reviewed log keeps the same promise with far fewer queries.
         """
         array, familiar = self._encoded(observations)
         require_share("miss_rate", miss_rate)
         require_share("level", level)
         if episodes is None:
             raise ValueError("the promise is about episodes; give each row the id of its episode")
-        if self.reaction_ and not exact:
-            raise ValueError(
-                "late takeovers cannot back a promise: they do not say which steps were mistakes, "
-                "nor show what a guarded agent meets. Calibrate on episodes in which each 1 marks "
-                "the mistaken step, and say so with exact=True (in a file, an exact column of 1s)"
-            )
         labels = inputs.labels(feedback, False, episodes, len(array))
         if self._reading is not None and misses.overlaps(Log.of(array, *labels), self._reading.log):
             raise ValueError(
@@ -177,7 +172,8 @@ class BlindSpotDetector(ClassifierMixin, BaseEstimator):
                 "calibrate on others"
             )
         scores = np.where(familiar, self._fit.probability(array), 1)
-        self._calibrated = misses.promised_threshold(scores, labels, miss_rate, level)
+        reaction = None if exact else self.reaction_
+        self._calibrated = misses.promised_threshold(scores, labels, reaction, miss_rate, level)
         return self
 
     def predict_proba(self, observations: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ The unit is a *case*: an episode with a mistake or, where episodes are unknown, 
 score is the lowest probability among its mistakes, which has to pass the threshold.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,18 @@ def case_scores(
 
 
 def promised_threshold(
-    probability: np.ndarray, labels: RowLabels, miss_rate: float, level: float
+    probability: np.ndarray,
+    labels: RowLabels,
+    reaction: tuple[int, int] | None,
+    miss_rate: float,
+    level: float,
 ) -> float:
     """The highest threshold that keeps the promise, from the probability and labels of each row."""
     # Each row stands for itself, so that the log's order can be applied to the probabilities.
     log = Log(probability[:, None], np.arange(len(probability)), *labels).by_episode()
+    if reaction:  # every step from a takeover's window to its end may be a mistake
+        window = causes(log, (0, reaction[1]))[log.unacceptable & ~log.held]
+        log = replace(log, unacceptable=log.unacceptable | (window.sum(axis=0) > 0))
     scores = case_scores(log, probability[log.met])
     lowest = miss_threshold(scores, miss_rate, level)
     if lowest is None:
@@ -56,8 +64,9 @@ def promised_threshold(
     threshold = lowest * JUST_UNDER
     if (asked := (probability > threshold).mean()) > 0.5:
         warn(
-            f"to keep this miss rate the guard asks on {asked:.0%} of these steps. Check that "
-            "each 1 is a mistake, not a slip or a late takeover, or fit on more such episodes"
+            f"to keep this miss rate the guard asks on {asked:.0%} of these steps. Slips count "
+            "as mistakes, as do all steps around a late takeover. A log that marks just the "
+            "mistaken steps, given with exact=True, may ask less, and is surer to hold live"
         )
     return threshold
 
