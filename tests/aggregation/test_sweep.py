@@ -135,7 +135,8 @@ def test_a_gpus_block_stays_within_a_gigabyte(
         n_tiles=shaped(()),
     )
     parameters = DawidSkene(floats((n_cells, n_classes)), floats((n_classes,)))
-    needs = sweep._sweep_block.lower(parameters, block, None, 1).compile().memory_analysis()
+    room = floats((n_tiles, n_rows, n_classes))
+    needs = sweep._sweep_block.lower(parameters, block, None, room, 1).compile().memory_analysis()
     assert needs.output_size_in_bytes + needs.temp_size_in_bytes < 1.2e9
     assert n_rows >= least_rows
 
@@ -147,10 +148,27 @@ def test_a_wide_table_takes_every_label_once():
     labels = as_labels(pd.DataFrame({"item": item, "annotator": annotator, "label": label}))
     table = rng.normal(size=(48, 16)).astype(np.float32)
     parameters = DawidSkene(table, np.zeros(16, np.float32))
-    proba = sweep.Tiled(find_patterns(labels), 48, 16).shares(parameters)[1]
-    joint = np.zeros(proba.shape)
+    totals, proba = sweep.Tiled(find_patterns(labels), 48, 16).shares(parameters)
+    joint, counts = np.zeros(proba.shape), np.zeros(table.shape)
     np.add.at(joint, item, table[annotator * 16 + label])
+    np.add.at(counts, annotator * 16 + label, softmax(joint, axis=1)[item])
     np.testing.assert_allclose(proba, softmax(joint, axis=1), atol=1e-5)
+    np.testing.assert_allclose(totals.labels, counts, rtol=1e-4)
+
+
+def test_shares_outlast_later_sweeps():
+    rng = np.random.default_rng(0)
+    tiled = sweep.Tiled(find_patterns(labels_of_sizes(np.full(60_000, 5), 200, rng)), 400, 2)
+    first, second = (
+        DawidSkene(table, np.zeros(2, np.float32))
+        for table in rng.normal(size=(2, 400, 2)).astype(np.float32)
+    )
+    proba = tiled.shares(first)[1]
+    before = proba.copy()
+    tiled.totals(second)
+    assert not np.allclose(tiled.shares(second)[1], before)
+    np.testing.assert_array_equal(proba, before)
+    np.testing.assert_array_equal(tiled.shares(first)[1], before)
 
 
 def test_pooled_items_collapse_to_their_distinct_counts():

@@ -34,8 +34,10 @@ def iterate(
         while n_iter < max_iter and change >= tol:
             totals = sweeps.totals(parameters)
             parameters, counts = maximise(totals), np.asarray(totals.labels)
-            previous, change = counts, np.inf if previous is None else _moved(counts, previous)
             n_iter += 1
+            if previous is not None and (tol or n_iter == max_iter):
+                change = _moved(counts, previous)
+            previous = counts
             advance()
     return Run(parameters, change < (tol or _SETTLED), n_iter)
 

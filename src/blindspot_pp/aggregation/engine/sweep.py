@@ -1,7 +1,7 @@
 """The one driver: runs the kernel over every tile, on all cores or on the GPU."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial, reduce
 from typing import Any, NamedTuple, Protocol
@@ -61,10 +61,13 @@ class Tiled:
         blocks = pack(patterns, n_cells, n_classes, _pool().map if n_threads > 1 else map)
         n_lanes = min(n_threads, len(blocks))
         self._lanes = [blocks[lane::n_lanes] for lane in range(n_lanes)]
+        # Each lane keeps its room for a block's shares, since fresh pages are slow to touch.
+        self._rooms: dict[int, Array] = {}
+        self._room_shape = (*blocks[0][0].owner.shape, n_classes)
 
     @property
     def nbytes(self) -> int:
-        arrays = jax.tree.leaves((self._patterns, self._priors, self._lanes))
+        arrays = jax.tree.leaves((self._patterns, self._priors, self._lanes, self._rooms))
         return sum(getattr(array, "nbytes", 0) for array in arrays)
 
     def totals(self, parameters: Parameters) -> Totals:
@@ -102,22 +105,30 @@ class Tiled:
     ) -> Totals:
         if len(self._lanes[0]) > 1:  # otherwise the call itself copies them, more cheaply
             parameters = jax.device_put(parameters)
+        keeps = int(visit is not None)
 
-        def sweep_block(packed: tuple[Block, list[Tile]]) -> Totals:
-            block, tiles = packed
-            totals, shares = _sweep_block(parameters, block, self._priors, int(visit is not None))
-            if visit is not None:
-                by_tile = zip(tiles, np.asarray(shares), strict=False)
-                kept = np.concatenate([rows[: tile.last - tile.first] for tile, rows in by_tile])
-                visit(_span(tiles), kept)
-            return totals
+        def sweep_blocks(lane: int) -> Iterator[Totals]:
+            room = self._rooms.pop(lane, None)
+            if room is None:
+                room = jax.device_put(np.zeros(self._room_shape, np.float32), may_alias=False)
+            for block, tiles in self._lanes[lane]:
+                totals, room = _sweep_block(parameters, block, self._priors, room, keeps)
+                if visit is not None:
+                    visit(_span(tiles), _without_padding(room, tiles))
+                yield totals
+            self._rooms[lane] = room
 
-        def sweep_lane(lane: list[tuple[Block, list[Tile]]]) -> Totals:
-            return reduce(_add, map(sweep_block, lane))
+        def sweep_lane(lane: int) -> Totals:
+            return reduce(_add, sweep_blocks(lane))
 
         # JAX queues one thread's calls in order, so each core needs a thread of its own.
-        others = _pool().map(sweep_lane, self._lanes[1:])
-        return reduce(_add, others, sweep_lane(self._lanes[0]))
+        others = _pool().map(sweep_lane, range(1, len(self._lanes)))
+        return reduce(_add, others, sweep_lane(0))
+
+
+def _without_padding(shares: Array, tiles: list[Tile]) -> np.ndarray:
+    by_tile = zip(tiles, np.asarray(shares), strict=False)
+    return np.concatenate([rows[: tile.last - tile.first] for tile, rows in by_tile])
 
 
 def _span(tiles: list[Tile]) -> slice:
@@ -127,17 +138,17 @@ def _span(tiles: list[Tile]) -> slice:
 _add: Callable[[Totals, Totals], Totals] = jax.jit(Totals.plus, donate_argnums=0)
 
 
-@jax.jit
+@partial(jax.jit, donate_argnames="room")
 def _sweep_block(
-    parameters: Parameters, block: Block, priors: Array | None, keeps_shares: int
+    parameters: Parameters, block: Block, priors: Array | None, room: Array, keeps_shares: int
 ) -> tuple[Totals, Array]:
-    """A block's totals and its (tile, item, class) shares.
+    """A block's totals and its (tile, item, class) shares, which overwrite `room`.
 
     Each band's totals start from zero, so that float32 error does not grow with the data.
     With `keeps_shares=0` every tile writes over the first, which spares memory and a compilation.
     """
     table, n_rows = parameters.table, block.cells.shape[1]
-    n_bands = n_rows // BAND_ROWS
+    n_bands, is_wide = n_rows // BAND_ROWS, table.shape[1] >= _WIDE_TABLE
     no_evidence = jnp.zeros((n_rows, table.shape[1]), table.dtype)
 
     def column(j: Array) -> tuple[Array, Array | None]:
@@ -146,7 +157,7 @@ def _sweep_block(
 
     def evidence_between(first: Array, last: Array) -> Array:
         # Wide rows wait for memory, so several are fetched at once.
-        n = _COLUMNS_AT_ONCE if table.shape[1] >= _WIDE_TABLE else 1
+        n = _COLUMNS_AT_ONCE if is_wide else 1
 
         def term(j: Array) -> Array:
             cells, counts = column(j)
@@ -166,6 +177,14 @@ def _sweep_block(
             cells = jnp.where(cells < len(table), band * len(table) + cells, NO_LABEL)
         return cells, counts
 
+    def add_column(spread: Array, j: Array, labels: Array) -> Array:
+        cells, counts = banded(*column(j))
+        add = partial(accumulate, proba=spread, cells=cells)
+        if counts is None or not is_wide:
+            return add(labels, counts=counts)
+        # Most columns have no repeat, and multiplying wide rows costs as much as adding them.
+        return lax.cond((counts > 1).any(), partial(add, counts=counts), add, labels)
+
     def posterior(t: Array, by_item: Array) -> tuple[Array, Array]:
         log_prior = no_evidence[:, :1] if priors is None else priors[block.prior_row[t]]
         position = block.first[t] + jnp.arange(len(by_item), dtype=block.first.dtype)
@@ -180,19 +199,16 @@ def _sweep_block(
         weighted = shares * block.weight[t][:, None]
         spread = lax.cond(block.in_pieces[t], lambda w: w[owner], lambda w: w, weighted)
         totals = Totals(
-            lax.fori_loop(
-                first, last, lambda j, s: accumulate(s, spread, *banded(*column(j))), totals.labels
-            ),
+            lax.fori_loop(first, last, partial(add_column, spread), totals.labels),
             totals.items + weighted.sum(axis=0),
             totals.score + (score * block.weight[t]).sum(),
         )
         return totals, lax.dynamic_update_index_in_dim(kept, shares, t * keeps_shares, 0)
 
-    n_classes = jax.eval_shape(posterior, block.n_tiles, no_evidence)[0].shape[1]
+    n_classes = room.shape[-1]
     zeros = partial(jnp.zeros, dtype=table.dtype)
     start = Totals(zeros((n_bands * len(table), n_classes)), zeros(n_classes), zeros(()))
-    kept = lax.empty((*block.owner.shape, n_classes), table.dtype)
-    totals, kept = lax.fori_loop(0, block.n_tiles, sweep_tile, (start, kept))
+    totals, kept = lax.fori_loop(0, block.n_tiles, sweep_tile, (start, room))
     return totals._replace(labels=totals.labels.reshape(n_bands, -1, n_classes).sum(axis=0)), kept
 
 

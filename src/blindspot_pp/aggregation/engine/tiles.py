@@ -52,9 +52,10 @@ def pack(
     """Blocks on the device, each with the tiles that it holds. `each` maps over the blocks."""
     tiles, n_columns, n_rows = _layout(patterns.size, n_cells, n_classes)
     groups: list[list[Tile]] = [[]]
-    used = 0
+    used, half = 0, max(sum(tile.width for tile in tiles) / 2, _COLUMNS)  # two cores get work
     for tile in tiles:
-        if used + tile.width > n_columns or len(groups[-1]) == n_columns // _COLUMNS_PER_TILE:
+        is_full = used + tile.width > n_columns or len(groups[-1]) == n_columns // _COLUMNS_PER_TILE
+        if is_full or used >= half:
             groups.append([])
             used = 0
         groups[-1].append(tile)
