@@ -76,6 +76,7 @@ def main() -> None:
     add_data_option(parser)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--each", action="store_true", help="add a row for every set")
     args = parser.parse_args()
     warnings.simplefilter("ignore", BlindspotWarning)  # the first rounds have too few labels
 
@@ -104,6 +105,8 @@ def main() -> None:
     by_run = accuracy[list(SHOWN_SHARES)].groupby(level=[0, 2]).mean()
     error = by_run.sub(targets.groupby(level=1).mean(), axis=0, level=1).groupby(level=0).sem()
     print(f"Standard error against the even spread: up to {error.max(axis=None):.4f}\n")
+    if not args.each:
+        return
     by_set = accuracy.groupby(level=[1, 0]).mean()
     print_table(
         ["Set", "Even spread", *RULES],

@@ -1,6 +1,6 @@
 """The default method beside EM where the truth is planted: unusual crowds, and oracles' feedback.
 
-python benchmarks/simulated.py
+python benchmarks/simulated.py [crowds] [oracles]
 """
 
 import argparse
@@ -59,12 +59,7 @@ def row(name, problems):
     return [name, *(f"{accuracy:.3f}, {loss:.2f}" for accuracy, _, loss, _ in np.mean(scores, 0))]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
-    seeds = range(parser.parse_args().runs)
-    warnings.simplefilter("ignore")
-    print(f"Accuracy and log-loss, as means over {len(seeds)} runs.\n")
+def crowds(seeds):
     print_table(
         [f"Crowd, on {N_ITEMS:,} items", "vote", "`em`", "`auto`"],
         (
@@ -72,6 +67,9 @@ def main() -> None:
             for name, design in CROWDS.items()
         ),
     )
+
+
+def oracles(seeds):
     games = catcher(), flappy()
     print_table(
         ["Feedback, on both games at 1,000 and 4,000 labels", "vote", "`em`", "`auto`"],
@@ -84,6 +82,18 @@ def main() -> None:
             for kinds in ("C", "D-A", "D-AM", "R-A", "R-AM", "D-AM + C")
         ),
     )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (crowds, oracles)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--runs", type=int, default=5)
+    asked = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(f"Accuracy and log-loss, as means over {asked.runs} runs.\n")
+    for name in asked.parts:
+        parts[name](range(asked.runs))
 
 
 if __name__ == "__main__":
