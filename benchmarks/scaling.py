@@ -13,6 +13,7 @@ import time
 import warnings
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -103,13 +104,13 @@ def on_cluster(n_files, worker_gb, n_iterations):
     sweeps = []
 
     class Timed(EM):
-        def iterate(self, maximise, *rest):
-            def timed(totals):
-                parameters = maximise(totals)
-                sweeps.append((time.perf_counter(), len(pickle.dumps((totals, parameters)))))
-                return parameters
+        def run(self, spread, *rest):
+            def totals(parameters):
+                sums = spread.totals(parameters)
+                sweeps.append((time.perf_counter(), len(pickle.dumps((sums, parameters)))))
+                return sums
 
-            return super().iterate(timed, *rest)
+            return super().run(SimpleNamespace(totals=totals), *rest)
 
     with tempfile.TemporaryDirectory() as folder:
         labels, answers = Path(folder) / "labels", Path(folder) / "answers"
