@@ -46,7 +46,7 @@ def own_shares(data: Labels, standard: np.ndarray) -> np.ndarray | None:
             links = is_close[is_close], (first[is_close], second[is_close])
             graph = scipy.sparse.coo_array(links, (n_raters, n_raters))
             group = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
-        if n_tried != (n_tried := group.max()):
+        if n_tried != (n_tried := int(group.max())):
             found = _shared_noise(sample, group)[group]
             voice = np.where(found > 0, level * n_raters + group, voice)
             shared = np.where(found > 0, found, shared)

@@ -74,7 +74,7 @@ def fit_forest(
     features = check_array(examples.features, dtype=np.float32, input_name="features")
     label, weight = examples.label, examples.weight
     random = np.random.RandomState(seed)
-    n_rare = np.bincount(label, minlength=2).min()
+    n_rare = int(np.bincount(label, minlength=2).min())
     if n_rare == 0:
         return ForestModel(examples)
 
