@@ -21,6 +21,8 @@ def classes(content, **options):
         (["1", "1.0", "2,0", "1.0E+01", "-1"], ["\N{MINUS SIGN}1", "+2"], [-1, 1, 2, 10]),
         (["caf\u00e9", "cafe\u0301", "caf\u00e9"], ["x"], ["caf\u00e9", "x"]),
         (["1.1", "1.10", "01", "1"], ["1,000"], ["01", "1", "1,000", "1.1", "1.10"]),
+        (["yes", "no", "yes", "no"], ["Yes.", "no."], ["no", "yes"]),
+        ([".", "..", "x"], ["...", "1.1.", "1.1"], [".", "..", "...", "1.1", "1.1.", "x"]),
         (["0"], ["0.0"], [0, 1]),
         (["1"], ["True", "FALSE", "True"], [0, 1]),
         (["True", "False"], ["True"], ["False", "True"]),
@@ -41,6 +43,10 @@ def test_one_annotator_who_uses_both_spellings_stops_the_reading():
         read(content)
     assert classes(content, spellings="merge") == ["a"]
     assert classes(content, spellings="keep") == ["A", "a"]
+
+
+def test_a_full_stop_can_be_kept_as_a_difference():
+    assert classes(labelled(["yes"], ["yes."]), spellings="keep") == ["yes", "yes."]
 
 
 def test_named_classes_are_never_merged():

@@ -73,8 +73,9 @@ def neat(value: Any) -> str:
 
 
 def folded(value: Any) -> str:
-    """A label less what probably does not: letter case, and the width of its characters."""
-    return neat(unicodedata.normalize("NFKC", text(value))).casefold()
+    """A label less what probably does not: letter case, characters' width, a word's full stop."""
+    form = neat(unicodedata.normalize("NFKC", text(value))).casefold()
+    return form[:-1] if form.endswith(".") and form[-2:-1].isalpha() else form
 
 
 def unticked(ticked: str) -> str:

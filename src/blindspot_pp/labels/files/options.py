@@ -38,7 +38,7 @@ class Options:
     separator: str | None = None
     """The text between the choices of one answer. Implies `multi`."""
     spellings: Spellings = "check"
-    """For labels that differ in letter case: merge them unless one annotator uses both."""
+    """For labels that differ in case or a full stop: merge them unless one annotator uses both."""
     repeats: Repeats = "keep"
     """For an annotator who labels an item again: keep every label, or only the last."""
     sheet: str | None = None
