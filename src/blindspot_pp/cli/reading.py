@@ -65,7 +65,7 @@ class LabelFiles:
     spellings: Annotated[
         Spellings,
         _values(
-            None, "Labels that differ in case: check merges them unless one annotator uses both."
+            None, "Labels like Yes. and yes: check merges them unless one annotator uses both."
         ),
     ] = "check"
     repeats: Annotated[
